@@ -1,0 +1,5 @@
+import sys
+
+from fusiond.cli import main
+
+sys.exit(main())

@@ -1,0 +1,109 @@
+"""The `[sensors.NAME]` tables."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from fusiond.config.section import Coordinate, NonNegative, Positive, Probability, Section
+
+MAX_POLYGONS = 64
+MAX_CORNERS = 256
+
+Polygon = Annotated[tuple[tuple[Coordinate, Coordinate], ...], Field(min_length=3, max_length=MAX_CORNERS)]
+
+
+class Mount(Section):
+    """Where a sensor sits on the platform."""
+
+    x: Coordinate = 0.0
+    y: Coordinate = 0.0
+    yaw: Annotated[float, Field(ge=-6.2832, le=6.2832, strict=True)] = 0.0  # rad
+
+
+class FieldOfView(Section):
+    min_range: NonNegative = 0.0
+    max_range: Positive | None = None
+    half_angle: Annotated[float, Field(ge=1e-6, le=3.15, strict=True)] = math.pi  # rad
+
+    @model_validator(mode="after")
+    def _ranges_in_order(self) -> "FieldOfView":
+        if self.max_range is not None and self.max_range <= self.min_range:
+            raise ValueError("max_range must be above min_range")
+        return self
+
+
+class Source(Section):
+    """Anything that sends messages."""
+
+    time_offset: Annotated[float, Field(ge=-1e11, le=1e11, strict=True)] = 0.0  # s, added to its `t`
+
+
+class PoseSource(Source):
+    kind: Literal["pose"] = "pose"
+
+
+class Detector(Source):
+    """A sensor that reports objects."""
+
+    mount: Mount = Mount()
+    fov: FieldOfView = FieldOfView()
+    detection_probability: Probability = 0.9
+    clutter_per_scan: NonNegative | None = None
+    starts_tracks: bool = True
+    exclude: Annotated[tuple[Polygon, ...], Field(max_length=MAX_POLYGONS)] = ()  # in the tracks' frame
+    mirrored: bool = False  # its y axis points right, or its bearings run clockwise
+
+    @property
+    def columns(self) -> dict[str, float]:
+        """The message keys of a measurement, each with its standard deviation."""
+        raise NotImplementedError
+
+    @property
+    def required_columns(self) -> int:
+        """How many of `columns` a message must have."""
+        return 2
+
+    @property
+    def gains(self) -> tuple[float, ...]:
+        """What each column is multiplied by to follow fusiond's conventions."""
+        return (1.0, -1.0 if self.mirrored else 1.0, 1.0)
+
+
+class LidarNoise(Section):
+    px: Positive = 0.15
+    py: Positive = 0.15
+
+
+class Lidar(Detector):
+    kind: Literal["lidar"] = "lidar"
+    std: LidarNoise = LidarNoise()
+
+    @property
+    def columns(self) -> dict[str, float]:
+        return dict(self.std)
+
+
+class RadarNoise(Section):
+    rho: Positive = 0.3
+    phi: Positive = 0.03  # rad, whatever `phi_unit` says
+    rho_dot: Positive = 0.3
+
+
+class Radar(Detector):
+    kind: Literal["radar"] = "radar"
+    std: RadarNoise = RadarNoise()
+    phi_unit: Literal["rad", "deg"] = "rad"
+    rho_dot_reversed: bool = False  # it reports an approaching object as positive
+
+    @property
+    def columns(self) -> dict[str, float]:
+        return dict(self.std)
+
+    @property
+    def gains(self) -> tuple[float, ...]:
+        to_radians = math.pi / 180 if self.phi_unit == "deg" else 1.0
+        return (1.0, super().gains[1] * to_radians, -1.0 if self.rho_dot_reversed else 1.0)
+
+
+Sensor = Annotated[Lidar | Radar | PoseSource, Field(discriminator="kind")]

@@ -1,0 +1,67 @@
+"""Vectors and symmetric matrices over (px, py, vx, vy), as tuples so that they live in registers."""
+
+import math
+
+from fusiond.jit import inline
+
+Vector = tuple[float, float, float, float]
+Matrix = tuple[Vector, Vector, Vector, Vector]
+Upper = tuple[float, float, float, float, float, float, float, float, float, float]
+
+
+@inline
+def symmetric(upper: Upper) -> Matrix:
+    """The matrix with this upper triangle, given row by row."""
+    a, b, c, d, e, f, g, h, i, j = upper
+    return (a, b, c, d), (b, e, f, g), (c, f, h, i), (d, g, i, j)
+
+
+@inline
+def dot(a: Vector, b: Vector) -> float:
+    return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+
+
+@inline
+def times(matrix: Matrix, a: Vector) -> Vector:
+    return dot(matrix[0], a), dot(matrix[1], a), dot(matrix[2], a), dot(matrix[3], a)
+
+
+@inline
+def add_scaled(a: Vector, b: Vector, scale: float) -> Vector:
+    """a + scale b"""
+    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2], a[3] + scale * b[3]
+
+
+@inline
+def add_outer(matrix: Matrix, a: Vector, scale: float) -> Matrix:
+    """matrix + scale a a', exactly symmetric"""
+    m0 = add_scaled(matrix[0], a, scale * a[0])
+    m1 = add_scaled(matrix[1], a, scale * a[1])
+    m2 = add_scaled(matrix[2], a, scale * a[2])
+    m3 = add_scaled(matrix[3], a, scale * a[3])
+    return symmetric((m0[0], m0[1], m0[2], m0[3], m1[1], m1[2], m1[3], m2[2], m2[3], m3[3]))
+
+
+@inline
+def add_diagonal(m: Matrix, position: float, velocity: float) -> Matrix:
+    """m + diag(position, position, velocity, velocity)"""
+    return (
+        (m[0][0] + position, m[0][1], m[0][2], m[0][3]),
+        (m[1][0], m[1][1] + position, m[1][2], m[1][3]),
+        (m[2][0], m[2][1], m[2][2] + velocity, m[2][3]),
+        (m[3][0], m[3][1], m[3][2], m[3][3] + velocity),
+    )
+
+
+@inline
+def plane_distance(x: float, y: float, xx: float, xy: float, yy: float) -> float:
+    """The squared Mahalanobis length of (x, y) under the covariance [[xx, xy], [xy, yy]]."""
+    return (yy * x * x - 2.0 * xy * x * y + xx * y * y) / (xx * yy - xy * xy)
+
+
+@inline
+def wrap(angle: float) -> float:
+    """The same angle within ±pi."""
+    if abs(angle) <= math.pi:
+        return angle
+    return angle - math.tau * math.floor(angle / math.tau + 0.5)

@@ -1,0 +1,116 @@
+"""What a lidar or radar measures of an object. States are in the tracks' frame.
+
+A measurement is three numbers, of which the first `look.size` count:
+(px, py) for lidar; (rho, phi) or (rho, phi, rho_dot) for radar.
+"""
+
+import math
+
+import numpy as np
+
+from fusiond.config.sensors import Detector, Radar
+from fusiond.jit import Record, inline
+from fusiond.models.algebra import Vector, wrap
+
+Measurement = tuple[float, float, float]
+Jacobian = tuple[Vector, Vector, Vector]
+
+LIDAR, RADAR = 0, 1
+MIN_RANGE = 1e-3  # m; nearer than this a bearing means nothing
+CLUTTER_RATE_SPAN = 30.0  # m/s over which false range rates are taken to spread
+
+# One sensor at the instant of one message.
+LOOK = np.dtype(
+    [
+        ("kind", "i8"),
+        ("size", "i8"),
+        ("angles", "i8"),  # bit n is set where column n is an angle
+        ("span", "f8"),  # for a sensor that cannot place a detection: the volume its clutter spreads over
+        *((name, "f8") for name in ("x", "y", "yaw", "cos", "sin", "vx", "vy")),  # in the tracks' frame
+    ],
+    align=True,
+)
+
+
+def describe_model(look: Record, sensor: Detector) -> None:
+    """Fills in the fields of a LOOK that do not change from message to message."""
+    look["kind"], look["angles"] = (RADAR, 0b010) if isinstance(sensor, Radar) else (LIDAR, 0)
+
+
+@inline
+def expect(look: Record, x: Vector) -> Measurement:
+    """h(x)"""
+    dx, dy = x[0] - look.x, x[1] - look.y
+    if look.kind == LIDAR:
+        return look.cos * dx + look.sin * dy, look.cos * dy - look.sin * dx, 0.0
+    rho = math.sqrt(dx * dx + dy * dy)
+    rho_dot = (dx * (x[2] - look.vx) + dy * (x[3] - look.vy)) / max(rho, MIN_RANGE)
+    return rho, math.atan2(dy, dx) - look.yaw, rho_dot
+
+
+@inline
+def linearise(look: Record, x: Vector) -> Jacobian:
+    """H = dh/dx"""
+    if look.kind == LIDAR:
+        return (look.cos, look.sin, 0.0, 0.0), (-look.sin, look.cos, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
+    dx, dy = x[0] - look.x, x[1] - look.y
+    rho = math.sqrt(dx * dx + dy * dy)
+    if rho < MIN_RANGE:
+        dx, dy, rho = MIN_RANGE, 0.0, MIN_RANGE
+    per_metre = 1.0 / rho
+    c, s = dx * per_metre, dy * per_metre
+    bearing_rate = (c * (x[3] - look.vy) - s * (x[2] - look.vx)) * per_metre
+    return (
+        (c, s, 0.0, 0.0),
+        (-s * per_metre, c * per_metre, 0.0, 0.0),
+        (-s * bearing_rate, c * bearing_rate, c, s),
+    )
+
+
+@inline
+def residual(look: Record, z: Measurement, expected: Measurement) -> Measurement:
+    """z - expected, with angles the short way round and unused columns zero."""
+    y0, y1, y2 = z[0] - expected[0], z[1] - expected[1], z[2] - expected[2]
+    return (
+        wrap(y0) if look.angles & 1 else y0,
+        0.0 if look.size < 2 else wrap(y1) if look.angles & 2 else y1,
+        0.0 if look.size < 3 else wrap(y2) if look.angles & 4 else y2,
+    )
+
+
+@inline
+def can_place(look: Record) -> bool:
+    """Whether one detection fixes a position. The functions below need that."""
+    return bool(look.kind <= RADAR)
+
+
+@inline
+def place(look: Record, z: Measurement) -> tuple[float, float]:
+    """A detection's position in the sensor's frame."""
+    if look.kind == LIDAR:
+        return z[0], z[1]
+    return z[0] * math.cos(z[1]), z[0] * math.sin(z[1])
+
+
+@inline
+def to_tracks_frame(look: Record, x: float, y: float) -> tuple[float, float]:
+    return look.x + look.cos * x - look.sin * y, look.y + look.sin * x + look.cos * y
+
+
+@inline
+def place_covariance(look: Record, z: Measurement, noise: Measurement, x: float, y: float) -> Measurement:
+    """J R J' as (xx, xy, yy) in the tracks' frame, for a detection that lies at (x, y) there."""
+    c, s, along, across = look.cos, look.sin, noise[0], noise[1]
+    if look.kind == RADAR:
+        if z[0] * z[0] <= max(along, MIN_RANGE**2):  # the object may be on any side of the sensor
+            return along, 0.0, along
+        c, s, across = (x - look.x) / z[0], (y - look.y) / z[0], z[0] * z[0] * noise[1]
+    return c * c * along + s * s * across, c * s * (along - across), s * s * along + c * c * across
+
+
+@inline
+def area_per_unit(look: Record, z: Measurement) -> float:
+    """What turns a density of clutter per square metre into one per unit of measurement."""
+    if look.kind == LIDAR:
+        return 1.0
+    return max(z[0], 0.5) * (1 / CLUTTER_RATE_SPAN if look.size == 3 else 1.0)

@@ -1,0 +1,1 @@
+"""The multi-object tracker: messages in, frames and events out."""
