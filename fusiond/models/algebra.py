@@ -2,7 +2,7 @@
 
 import math
 
-from fusiond.jit import inline
+from fusiond.jit import inline, kernel
 
 Vector = tuple[float, float, float, float]
 Matrix = tuple[Vector, Vector, Vector, Vector]
@@ -65,3 +65,49 @@ def wrap(angle: float) -> float:
     if abs(angle) <= math.pi:
         return angle
     return angle - math.tau * math.floor(angle / math.tau + 0.5)
+
+
+@inline
+def pivot_root(remainder: float, variance: float) -> tuple[float, float]:
+    """A diagonal entry of a Cholesky factor and its inverse; zeros where only rounding error remains."""
+    if not remainder > 1e-14 * variance:
+        return 0.0, 0.0
+    root = math.sqrt(remainder)
+    return root, 1.0 / root
+
+
+@kernel
+def cholesky(m: Matrix) -> Matrix:
+    """The lower triangular L with L L' = m. It cannot fail: a direction without variance gets none."""
+    a, per_a = pivot_root(m[0][0], m[0][0])
+    b, d, g = m[0][1] * per_a, m[0][2] * per_a, m[0][3] * per_a
+    c, per_c = pivot_root(m[1][1] - b * b, m[1][1])
+    e, h = (m[1][2] - d * b) * per_c, (m[1][3] - g * b) * per_c
+    f, per_f = pivot_root(m[2][2] - d * d - e * e, m[2][2])
+    i = (m[2][3] - g * d - h * e) * per_f
+    j, _ = pivot_root(m[3][3] - g * g - h * h - i * i, m[3][3])
+    return (a, 0.0, 0.0, 0.0), (b, c, 0.0, 0.0), (d, e, f, 0.0), (g, h, i, j)
+
+
+@inline
+def _over(value: float, pivot: float) -> float:
+    return value / pivot if pivot > 0.0 else 0.0
+
+
+@inline
+def whiten(L: Matrix, a: Vector) -> Vector:
+    """L^-1 a, for a Cholesky factor L"""
+    u0 = _over(a[0], L[0][0])
+    u1 = _over(a[1] - L[1][0] * u0, L[1][1])
+    u2 = _over(a[2] - L[2][0] * u0 - L[2][1] * u1, L[2][2])
+    return u0, u1, u2, _over(a[3] - L[3][0] * u0 - L[3][1] * u1 - L[3][2] * u2, L[3][3])
+
+
+@inline
+def solve(L: Matrix, a: Vector) -> Vector:
+    """(L L')^-1 a, for a Cholesky factor L"""
+    u = whiten(L, a)
+    v3 = _over(u[3], L[3][3])
+    v2 = _over(u[2] - L[3][2] * v3, L[2][2])
+    v1 = _over(u[1] - L[2][1] * v2 - L[3][1] * v3, L[1][1])
+    return _over(u[0] - L[1][0] * v1 - L[2][0] * v2 - L[3][0] * v3, L[0][0]), v1, v2, v3
