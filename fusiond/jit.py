@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one row of a structured array, whose fields a kernel reads as attributes
@@ -33,6 +34,22 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A `kernel` small or hot enough to be expanded at each call."""
     return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def _load_float(typing_context: Any, buffer: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(buffer)(context, builder, arguments[0])
+        if context.enable_boundscheck:
+            count = builder.sdiv(array.nitems, array.nitems.type(8))
+            cgutils.do_boundscheck(context, builder, arguments[1], count)
+        floats = builder.bitcast(array.data, context.get_value_type(numba.float64).as_pointer())
+        return builder.load(builder.gep(floats, [arguments[1]]), align=1)
+
+    return numba.float64(buffer, numba.intp), generate
+
+
+# The nth float64 of a bytes object, for compiled code: numpy's frombuffer needs numba's runtime.
+float_at: Callable[[bytes, int], float] = intrinsic(_load_float)
 
 
 def compiled(

@@ -74,6 +74,10 @@ class SensorReport:
     bias_sum: tuple[float, ...] = (0.0, 0.0, 0.0)  # innovation over its deviation, per column
     chances: float = 0.0  # times it swept a confirmed track that another sensor had just seen
     chances_taken: float = 0.0  # of those, times it saw the track too
+    unborn: float = 0.0  # detections that started no track because the table was full
+
+    def refuse(self, cause: str) -> None:
+        self.refused[cause] = self.refused.get(cause, 0) + 1
 
     @property
     def pending(self) -> int:

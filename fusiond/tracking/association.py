@@ -1,0 +1,58 @@
+"""Which detection is whose: marginal probabilities by loopy belief propagation (Williams and Lau, 2014)."""
+
+from fusiond.jit import Record, Table, inline, kernel
+from fusiond.tracking.tables import Tables
+
+MAX_ROUNDS = 20
+TOLERANCE = 2e-3  # on a probability
+
+
+@inline
+def _exchange(view: Record, pairs: Table, detections: Table) -> float:
+    """Hears a track's candidates and answers them. Returns the largest change in a probability."""
+    total, change = 1.0, 0.0
+    for n in range(view.first, view.last):
+        pair = pairs[n]
+        detection = detections[pair.detection]
+        detection.claims = max(detection.claims - pair.claim, 0.0)
+        pair.claim = pair.weight / (1.0 + detection.claims)  # for now: its weight, less the rivals' claims
+        total += pair.claim
+    for n in range(view.first, view.last):
+        pair = pairs[n]
+        probability = pair.claim / total
+        change = max(change, abs(probability - pair.probability))
+        pair.probability = probability
+        pair.claim = pair.weight / max(total - pair.claim, 1.0)
+        detections[pair.detection].claims += pair.claim
+    return change
+
+
+@kernel
+def associate(tables: Tables, views: int) -> None:
+    """Sets each pair's probability."""
+    pairs, detections, contested = tables.pairs, tables.detections, 0
+    for n in range(views):
+        view, shared = tables.views[n], False
+        for k in range(view.first, view.last):
+            pairs[k].claim = pairs[k].probability = 0.0
+            shared |= detections[pairs[k].detection].suitors > 1
+        _exchange(view, pairs, detections)
+        tables.views[contested].contested = n  # a list, threaded through the first views
+        contested += shared
+    for _ in range(MAX_ROUNDS):
+        change = 0.0
+        for n in range(contested):
+            change = max(change, _exchange(tables.views[tables.views[n].contested], pairs, detections))
+        if change < TOLERANCE:
+            break
+
+
+@inline
+def likeliest(view: Record, pairs: Table) -> tuple[int, float]:
+    """A view's most probable pair, or -1, and the probability that any of its pairs is right."""
+    best, detected = -1, 0.0
+    for n in range(view.first, view.last):
+        detected += pairs[n].probability
+        if best < 0 or pairs[n].probability > pairs[best].probability:
+            best = n
+    return best, min(detected, 1.0)

@@ -1,0 +1,194 @@
+"""Owns the kernels' tables: fills them from a configuration, and saves and restores their state."""
+
+import math
+import mmap
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fusiond.config import Config, ConfigError
+from fusiond.config.sensors import Detector
+from fusiond.filters import build_estimator
+from fusiond.jit import Record, compiled
+from fusiond.messages import MAX_DETECTIONS, MAX_SENSORS, TRACK_ROW, Scan
+from fusiond.models.measurement import describe_model
+from fusiond.tracking import clutter, grid, tables
+from fusiond.tracking.existence import COAST_SWEEPS, UNKNOWN_PERIOD
+from fusiond.tracking.geometry import AT_ORIGIN, PoseValues, place_scan
+from fusiond.tracking.identity import carry_ids
+from fusiond.tracking.picture import draw
+from fusiond.tracking.step import fuse
+from fusiond.tracking.tables import MEMORY, SCENE, TRACK, Index, Tables
+
+MAX_DETECTION_PROBABILITY = 0.999  # certainty would make one miss a contradiction
+
+
+class Snapshot(NamedTuple):
+    scene: bytes  # with the tracks behind it
+    states: bytes
+    memories: bytes
+
+
+def _reserve(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that take up memory only once touched, so that tables can be full-sized and never grow."""
+    pages = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype, count)
+
+
+class Engine:
+    def __init__(
+        self, config: Config, slots: Mapping[str, int], on_compile: Callable[[], None] | None
+    ) -> None:
+        self._estimator = build_estimator(config.filter)
+        capacity, width = (
+            min(config.tracker.max_tracks, self._estimator.max_tracks),
+            self._estimator.state_size,
+        )
+        self.capacity = capacity
+        points = max(capacity, MAX_DETECTIONS)
+        scene = _reserve(SCENE.itemsize + capacity * TRACK.itemsize, np.uint8)
+        states = _reserve(capacity * width, np.float64)
+        self._tables = Tables(
+            settings=np.zeros(1, tables.SETTINGS),
+            sensors=_reserve(MAX_SENSORS, tables.SENSOR),
+            edges=np.zeros(0, tables.EDGE),
+            scene=scene[: SCENE.itemsize].view(SCENE),
+            tracks=scene[SCENE.itemsize :].view(TRACK),
+            states=states.reshape(capacity, width),
+            memories=_reserve(MAX_SENSORS, MEMORY),
+            detections=_reserve(MAX_DETECTIONS, tables.DETECTION),
+            views=_reserve(capacity, tables.VIEW),
+            pairs=_reserve(capacity * tables.MAX_CANDIDATES, tables.PAIR),
+            spatial=Index(
+                loose=_reserve(points, tables.POINT),
+                points=_reserve(points, tables.POINT),
+                starts=_reserve((1 << grid.MAX_CELL_BITS) + 1, np.int32),
+                found=np.zeros(tables.MAX_FOUND, np.int32),
+            ),
+        )
+        self._scene_bytes, self._state_bytes = scene.data, states.view(np.uint8).data
+        self._memory_bytes = self._tables.memories.view(np.uint8).data
+        self._drawn, self._drawn_rows = _reserve(capacity, TRACK_ROW), _reserve(capacity, np.int64)
+        self._drawn_bytes = self._drawn.view(np.uint8).data
+        self._count = 0
+        self.configure(config, slots)
+        self.clear()
+        no_scan = Scan(0.0, 0, 0, 0, False, False, b"")
+        self._fuse = compiled(
+            fuse, (self._estimator.filter, self._tables, AT_ORIGIN, True, *no_scan), on_compile
+        )
+        self._carry_ids = compiled(carry_ids, (self._tables, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
+        self._draw = compiled(draw, (*self._drawing, 0, 0.0), on_compile)
+        placing = self._tables.sensors, 0, AT_ORIGIN, 0, b"", np.zeros((2, 2))
+        self._place = compiled(place_scan, placing, on_compile)
+
+    def configure(self, config: Config, slots: Mapping[str, int]) -> None:
+        """Takes over new settings, or raises ConfigError and changes nothing."""
+        estimator, tracker = build_estimator(config.filter), config.tracker
+        if type(estimator.filter) is not type(self._estimator.filter) or estimator[2:] != self._estimator[2:]:
+            raise ConfigError("filter: a change in what the filter keeps for each track needs a restart")
+        sensors = np.zeros(len(config.detectors), tables.SENSOR)
+        edges: list[tuple[float, ...]] = []
+        for row, (name, detector) in zip(sensors, config.detectors.items(), strict=True):
+            _describe_sensor(row, slots[name], detector, edges)
+        self._estimator = estimator
+        self._tables = held = self._tables._replace(edges=np.array(edges, tables.EDGE))
+        held.sensors[sensors["slot"]] = sensors
+        self._memory_size = len(slots) * MEMORY.itemsize
+        self._drawing = held.settings, held.tracks, held.memories, self._drawn, self._drawn_rows
+        _assign(
+            held.settings[0],
+            single_object=tracker.single_object,
+            max_coast=tracker.max_coast,
+            leave_rate=0.0 if tracker.single_object else 1 / tracker.mean_lifetime,
+            confirm=tracker.confirm_existence,
+            publish=tracker.publish_existence,
+            speed_variance=tracker.initial_speed_std**2,
+            along=tracker.extent.along,
+            across=tracker.extent.across,
+            accel_density=estimator.coasting_noise.density,
+            accel_variance=estimator.coasting_noise.variance,
+        )
+
+    def clear(self) -> None:
+        """Forgets the tracks and all times; what was learnt of the sensors stays."""
+        _assign(self._tables.scene[0], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
+        _assign(self.memories, sweeps=0, open_detections=0)
+        self._count = 0
+
+    def fuse(self, scan: Scan, pose: PoseValues, live: bool) -> None:
+        self._count = self._fuse(self._estimator.filter, self._tables, pose, live, *scan)
+
+    def save(self) -> Snapshot:
+        return Snapshot(
+            self._scene_bytes[: SCENE.itemsize + self._count * TRACK.itemsize].tobytes(),
+            self._state_bytes[: self._count * self._estimator.state_size * 8].tobytes(),
+            self._memory_bytes[: self._memory_size].tobytes(),
+        )
+
+    def rewind(self, snapshot: Snapshot, replay: Callable[[], float]) -> None:
+        """Goes back to `snapshot` and calls `replay`, which returns the time it reached. Ids are kept."""
+        before = self._scene_bytes[SCENE.itemsize : SCENE.itemsize + self._count * TRACK.itemsize].tobytes()
+        for target, saved in zip(
+            (self._scene_bytes, self._state_bytes, self._memory_bytes), snapshot, strict=True
+        ):
+            target[: len(saved)] = saved
+        self._count, first_new_serial = self._tables.scene.item(0)[:2]
+        t = replay()
+        self._carry_ids(self._tables, np.frombuffer(before, TRACK), first_new_serial, t)
+
+    def draw(self, t: float) -> tuple[bytes, dict[str, NDArray[np.float64]]]:
+        """The published tracks at t as TRACK_ROW records, and the filter's own fields."""
+        drawn = self._draw(*self._drawing, self._count, t)
+        extras = {}
+        for name, where in self._estimator.published:
+            extras[name] = self._tables.states[self._drawn_rows[:drawn], where]
+        return self._drawn_bytes[: drawn * TRACK_ROW.itemsize].tobytes(), extras
+
+    def place(self, scan: Scan, pose: PoseValues) -> NDArray[np.float64]:
+        out = np.empty((scan.rows, 2))
+        return out[: self._place(self._tables.sensors, scan.slot, pose, scan.size, scan.columns, out)]
+
+    @property
+    def memories(self) -> NDArray[np.void]:
+        """A MEMORY record for each sensor's slot."""
+        return np.frombuffer(self._memory_bytes[: self._memory_size], MEMORY)
+
+    @property
+    def slow_coast(self) -> float:
+        """For how long the tracks of the slowest sensor heard so far may coast."""
+        periods = self.memories["period"][self.memories["sweeps"] > 0].tolist()
+        return COAST_SWEEPS * max((period or UNKNOWN_PERIOD for period in periods), default=0.0)
+
+
+def _assign(record: Record, **fields: Any) -> None:
+    for name, value in fields.items():
+        record[name] = value
+
+
+def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tuple[float, ...]]) -> None:
+    """Fills in a SENSOR record, and appends its excluded polygons to `edges`."""
+    fov, max_range, first_edge = detector.fov, detector.fov.max_range or math.inf, len(edges)
+    for polygon in detector.exclude:
+        edges += [(*polygon[n - 1], *corner, n == len(polygon) - 1) for n, corner in enumerate(polygon)]
+    deviations = [*detector.columns.values(), 1.0, 1.0]
+    _assign(
+        row,
+        slot=slot,
+        starts_tracks=detector.starts_tracks,
+        first_edge=first_edge,
+        last_edge=len(edges),
+        clutter_per_scan=math.nan if detector.clutter_per_scan is None else detector.clutter_per_scan,
+        area=min(fov.half_angle, math.pi) * (max_range**2 - fov.min_range**2),
+        cell_areas=clutter.cell_areas(fov),
+        min_range=fov.min_range,
+        max_range=max_range,
+        cos_half_angle=math.cos(fov.half_angle) if fov.half_angle < math.pi else -2.0,
+        detection_probability=min(detector.detection_probability, MAX_DETECTION_PROBABILITY),
+        **{f"mount_{axis}": value for axis, value in detector.mount},
+        **{f"noise{n}": deviations[n] ** 2 for n in range(3)},
+        **{f"gain{n}": gain for n, gain in enumerate(detector.gains)},
+    )
+    describe_model(row, detector)

@@ -1,0 +1,177 @@
+"""Checks a decoded message and turns it into a Scan or a Pose."""
+
+import math
+import reprlib
+import struct
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fusiond.config.sensors import Detector, Radar
+from fusiond.jit import Table, compiled, float_at
+from fusiond.messages import MAX_DETECTIONS, MessageError, Pose, Scan
+
+MAX_TIME = 1e11  # s; anything above is in a smaller unit
+MAX_VALUE = 1e8  # beyond any map, and far from overflow when squared twice
+ROW_FAULTS = ("", "not_finite", "out_of_range", "negative_range", "bad_score")
+ENVELOPE_KEYS = frozenset({"sensor", "t", "seq"})
+POSE_KEYS = Pose._fields[1:]
+
+_NUMBERS = (float, int, np.floating, np.integer)
+_ROUND_NUMBER = bytes(6)  # in the bytes of 0.0 and 1.0, and so of a packed bool
+_make = tuple.__new__  # a NamedTuple's own constructor costs twice as much
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, _NUMBERS) and not isinstance(value, bool)
+
+
+def _as_float(value: Any) -> float:
+    return float(value) if _is_number(value) and abs(value) < 1e300 else math.nan
+
+
+def read_number(message: Mapping[str, Any], key: str, limit: float) -> float:
+    value = message.get(key)
+    if value is None:
+        raise MessageError("missing_field", f"{key} is missing")
+    if not _is_number(value):
+        raise MessageError("wrong_type", f"{key} should be a number, not {reprlib.repr(value)}")
+    if abs(value) <= limit:
+        return float(value)
+    if math.isnan(_as_float(value)) and not isinstance(value, int):
+        raise MessageError("not_finite", f"{key} is {value}")
+    if key == "t":
+        raise MessageError("time_unit", f"t is above {MAX_TIME:g}, so it is in ms, µs or ns; send seconds")
+    raise MessageError("out_of_range", f"{key} is beyond ±{limit:g}")
+
+
+def read_pose(message: Mapping[str, Any], t: float) -> Pose:
+    values = [
+        math.nan if n > 2 and message.get(key) is None else read_number(message, key, MAX_VALUE)
+        for n, key in enumerate(POSE_KEYS)
+    ]
+    pose = Pose(t, *values)
+    if math.isnan(pose.vx) != math.isnan(pose.vy):
+        raise MessageError("missing_field", "a pose has both vx and vy or neither")
+    return pose
+
+
+def screen(columns: bytes, rows: int, has_range: bool, scored: bool, faults: Table) -> int:
+    """Marks each row with its place in ROW_FAULTS, and returns how many are faulty."""
+    values, faulty = len(columns) // 8, 0
+    for row in range(rows):
+        fault = 3 if has_range and float_at(columns, row) < 0.0 else 0
+        if scored and not 0.0 <= float_at(columns, values - rows + row) <= 1.0:
+            fault = 4
+        for n in range(row, values, rows):
+            if not abs(float_at(columns, n)) <= MAX_VALUE:
+                fault = 2 if math.isfinite(float_at(columns, n)) else 1
+        faults[row] = fault
+        faulty += fault > 0
+    return faulty
+
+
+class ScanReader:
+    """Reads one sensor's messages."""
+
+    def __init__(
+        self, slot: int, detector: Detector, on_bad_rows: Callable[[Mapping[str, int]], None]
+    ) -> None:
+        names = tuple(detector.columns)
+        self.keys = frozenset({*names, "score"})
+        self._slot, self._has_range, self._on_bad_rows = slot, isinstance(detector, Radar), on_bad_rows
+        self._required, self._optional = (
+            names[: detector.required_columns],
+            names[detector.required_columns :],
+        )
+        self._pack = [struct.Struct(f"<{count}d").pack for count in range(len(names) + 2)]
+        self._faults = np.zeros(MAX_DETECTIONS, np.uint8)
+        self._screen = compiled(screen, (b"", 0, False, False, self._faults))
+
+    def read(self, message: Mapping[str, Any], t: float) -> Scan:
+        values, bare = [], True
+        for key in self._required:
+            value = message.get(key)
+            if value is None:
+                raise MessageError("missing_field", f"{key} is missing")
+            values.append(value)
+        for key in self._optional:
+            if (value := message.get(key)) is None:
+                break
+            values.append(value)
+        size, score = len(values), message.get("score")
+        scored = score is not None
+        if scored:
+            values.append(score)
+        for value in values:
+            if type(value) is not float:
+                bare = False
+        if bare:
+            rows, whole, columns = 1, False, self._pack[len(values)](*values)
+        else:
+            rows, whole, columns = self._join(values, size)
+        if self._screen(columns, rows, self._has_range, scored, self._faults):
+            rows, columns = self._without_bad_rows(rows, columns)
+        return _make(Scan, (t, self._slot, rows, size, scored, whole, columns))
+
+    def _join(self, values: list[Any], size: int) -> tuple[int, bool, bytes]:
+        keys = (*(self._required + self._optional)[:size], "score")
+        parts, bare = [], 0
+        for key, value in zip(keys, values, strict=False):
+            if type(value) is not list and type(value) is not bytes and _is_number(value):
+                bare, value = bare + 1, [value]
+            parts.append(_column_bytes(key, value))
+        if len(set(map(len, parts))) > 1:
+            lengths = ", ".join(f"{key} has {len(part) // 8}" for key, part in zip(keys, parts, strict=False))
+            raise MessageError("unequal_columns", f"columns differ in length: {lengths}")
+        return len(parts[0]) // 8, not bare, b"".join(parts)
+
+    def _without_bad_rows(self, rows: int, columns: bytes) -> tuple[int, bytes]:
+        faults = self._faults[:rows]
+        causes = Counter(ROW_FAULTS[fault] for fault in faults[faults > 0].tolist())
+        if causes.total() == rows:  # passed on empty, it would count as a sweep that saw nothing
+            cause = causes.most_common(1)[0][0]
+            raise MessageError(cause, f"no usable detection: {describe_faults(causes)}")
+        self._on_bad_rows(causes)
+        return rows - causes.total(), np.frombuffer(columns).reshape(-1, rows)[:, faults == 0].tobytes()
+
+
+def describe_faults(causes: Mapping[str, int]) -> str:
+    words = {
+        "not_finite": "NaN, infinity or something not a number",
+        "out_of_range": f"a value beyond ±{MAX_VALUE:g}",
+        "negative_range": "a negative range",
+        "bad_score": "a score outside 0 to 1",
+    }
+    return ", ".join(f"{count} with {words[cause]}" for cause, count in causes.items())
+
+
+def _column_bytes(key: str, column: Any) -> bytes:
+    """A list, bin or array as float64 bytes. What is no number becomes NaN, and so costs only its row."""
+    if isinstance(column, (bytes, bytearray)):
+        if len(column) % 8:
+            raise MessageError("wrong_type", f"{key} is a bin of {len(column)} bytes, which is not float64s")
+        rows = len(column) // 8
+    elif type(column) in (list, tuple) or (isinstance(column, np.ndarray) and column.ndim == 1):
+        rows = len(column)
+    else:
+        raise MessageError(
+            "wrong_type", f"{key} should be a number, a list or a bin, not {reprlib.repr(column)}"
+        )
+    if rows > MAX_DETECTIONS:
+        raise MessageError(
+            "too_many_detections", f"{rows} detections are above the limit of {MAX_DETECTIONS}"
+        )
+    if isinstance(column, (bytes, bytearray)):
+        return bytes(column)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
+        return column.astype("<f8", copy=False).tobytes()
+    try:
+        packed = struct.Struct(f"<{rows}d").pack(*column)
+        if _ROUND_NUMBER not in packed or bool not in map(type, column):
+            return packed
+    except (struct.error, OverflowError):
+        pass
+    return struct.pack(f"<{rows}d", *map(_as_float, column))

@@ -1,0 +1,121 @@
+"""Folds tracks of one object into the one that was confirmed first."""
+
+import math
+from typing import Any
+
+from fusiond.filters.interface import read_gaussian, start, write_gaussian
+from fusiond.jit import Record, inline, kernel
+from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
+from fusiond.models.motion import AccelerationNoise, coast
+from fusiond.tracking import grid
+from fusiond.tracking.existence import is_alive, is_confirmed
+from fusiond.tracking.extent import outline
+from fusiond.tracking.tables import Tables
+
+SPEED_TOLERANCE = 0.25  # m^2/s^2 between the parts of one object
+SAME_VELOCITY = 9.0  # squared Mahalanobis distances
+SAME_OBJECT = 12.0
+PROBATION = 0.5  # of the time a track stood alone, that it must stay close before it is merged
+MAX_PROBATION = 1.5  # s
+
+
+@inline
+def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
+    """The track's Gaussian carried on to t, leaving the track as it is."""
+    x, P = read_gaussian(track)
+    return coast(
+        x, P, AccelerationNoise(settings.accel_density, settings.accel_variance), max(t - track.t, 0.0)
+    )
+
+
+@kernel
+def separation(a: Record, b: Record, settings: Record, t: float) -> tuple[float, float, float]:
+    """Squared distances between two tracks: in outlines of `a`, in position errors and in velocity errors."""
+    (xa, A), (xb, B) = estimate_at(a, settings, t), estimate_at(b, settings, t)
+    d = add_scaled(xa, xb, -1.0)
+    xx, xy, yy = A[0][0] + B[0][0], A[0][1] + B[0][1], A[1][1] + B[1][1]
+    body = outline(a, settings)
+    slack = SPEED_TOLERANCE
+    return (
+        plane_distance(d[0], d[1], body[0] + xx, body[1] + xy, body[2] + yy),
+        plane_distance(d[0], d[1], xx + a.spread, xy, yy + a.spread),
+        plane_distance(d[2], d[3], A[2][2] + B[2][2] + slack, A[2][3] + B[2][3], A[3][3] + B[3][3] + slack),
+    )
+
+
+@inline
+def enlist(tables: Tables, count: int, row: int, t: float) -> None:
+    """Puts a track's position at t in the next place of the spatial index."""
+    point, track = tables.spatial.loose[count], tables.tracks[row]
+    point.u, point.v, point.index = (
+        track.px + track.vx * (t - track.t),
+        track.py + track.vy * (t - track.t),
+        row,
+    )
+
+
+@kernel
+def index_tracks(tables: Tables, count: int) -> grid.Grid:
+    settings = tables.settings[0]
+    cell = 2.0 * max(settings.along, settings.across, 1.0)
+    return grid.build(tables.spatial, count, cell, 2.0 * cell, 0)
+
+
+@kernel
+def tracks_near(spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float) -> int:
+    """Lists in `spatial.found` the enlisted tracks that might be the same object as `track`."""
+    x, P = estimate_at(track, settings, t)
+    reach = max(settings.along, settings.across) + math.sqrt(SAME_OBJECT * max(P[0][0], P[1][1]))
+    return grid.gather(spatial, index, x[0], x[1], reach, reach)
+
+
+@inline
+def _is_duplicate(senior: Record, junior: Record, settings: Record, t: float) -> bool:
+    in_outlines, in_position, in_velocity = separation(senior, junior, settings, t)
+    if junior.born >= senior.last_seen:  # never seen together: the object came back, or swerved
+        return in_position + in_velocity < SAME_OBJECT or (in_outlines < 1.0 and in_velocity < SAME_VELOCITY)
+    # A hidden track's wide covariance must not swallow the neighbour that hides it.
+    both_seen = min(senior.visible, junior.visible) > 0.5
+    return bool(both_seen and in_outlines < 1.0 and in_velocity < SAME_VELOCITY)
+
+
+@kernel
+def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
+    scene, settings, tracks, count = tables.scene[0], tables.settings[0], tables.tracks, 0
+    for row in range(scene.tracks):
+        if is_confirmed(tracks[row]) and is_alive(tracks[row]):
+            enlist(tables, count, row, t)
+            count += 1
+    index = index_tracks(tables, count)
+    for n in range(count):
+        row = tables.spatial.loose[n].index
+        senior = tracks[row]
+        for k in range(tracks_near(tables.spatial, index, senior, settings, t) if is_alive(senior) else 0):
+            other = tables.spatial.found[k]
+            junior = tracks[other]
+            if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
+                continue
+            if not _is_duplicate(senior, junior, settings, t):
+                continue
+            if junior.close_until < scene.merged_at or junior.close_since > t:
+                junior.close_since = t
+            junior.close_until = t
+            # Objects that pass close by have a past apart; duplicates have none.
+            if t - junior.close_since < min(
+                PROBATION * (junior.close_since - junior.confirmed_at), MAX_PROBATION
+            ):
+                continue
+            if junior.last_seen > senior.last_seen:
+                x, P = read_gaussian(junior)
+                write_gaussian(senior, x, P)
+                senior.t, senior.last_seen, senior.missed = junior.t, junior.last_seen, junior.missed
+                senior.visible, senior.hidden, senior.last_slot = (
+                    junior.visible,
+                    junior.hidden,
+                    junior.last_slot,
+                )
+                start(filter, senior, tables.states[row])
+            senior.sensors |= junior.sensors
+            senior.swept |= junior.swept
+            junior.visible = junior.hidden = 0.0
+    scene.merged_at = t
