@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fusiond.config.sensors import FieldOfView
 from fusiond.jit import Record, inline, kernel
+from fusiond.tracking import frontier
 from fusiond.tracking.tables import RINGS, SECTORS
 
 FIRST_RING_BITS = 3  # ring n reaches to a squared range of 2^(n + 3) m^2
@@ -33,7 +34,7 @@ def cell_areas(fov: FieldOfView) -> NDArray[np.float64]:
     """The square metres of each cell that lie within a field of view."""
     squared = np.r_[0.0, 2.0 ** (np.arange(RINGS) + FIRST_RING_BITS)]
     angles = np.linspace(0, math.pi, SECTORS // 2 + 1)
-    seen_squared = squared.clip(fov.min_range**2, (fov.max_range or math.inf) ** 2)
+    seen_squared = squared.clip(fov.min_range**2, float(fov.max_range or math.inf) ** 2)
     whole = np.outer(np.diff(squared), np.diff(angles)) / 2
     seen = np.outer(np.diff(seen_squared), np.diff(angles.clip(0, fov.half_angle))) / 2
     return np.tile(np.maximum(seen, whole / 20), 2).ravel()
@@ -42,7 +43,7 @@ def cell_areas(fov: FieldOfView) -> NDArray[np.float64]:
 @inline
 def _ring(x: float, y: float) -> int:
     exponent = (np.float64(x * x + y * y).view(np.int64) >> 52) - 1022
-    return int(min(max(exponent - FIRST_RING_BITS, 0), RINGS - 1))
+    return min(max(int(exponent) - FIRST_RING_BITS, 0), RINGS - 1)
 
 
 @inline
@@ -116,6 +117,7 @@ def count_sweep(memory: Record) -> None:
         memory.clutter *= kept
         memory.samples *= kept
         memory.ring_sum *= kept
+        frontier.fade(memory, kept)
         cells = memory.cells
         for cell in range(len(cells)):
             cells[cell] = cells[cell] * kept if cells[cell] > 1e-3 else 0.0  # denormals are slow

@@ -13,7 +13,7 @@ from fusiond.models.measurement import Measurement, linearise
 from fusiond.tracking import sweeps
 from fusiond.tracking.association import likeliest
 from fusiond.tracking.detections import measured
-from fusiond.tracking.existence import confirm, is_confirmed, note_hit, note_miss, weigh
+from fusiond.tracking.existence import allow_for_exit, confirm, is_confirmed, note_hit, note_miss, weigh
 from fusiond.tracking.extent import note_first_return
 from fusiond.tracking.gating import innovation_of, noise_of
 from fusiond.tracking.tables import Tables
@@ -27,7 +27,7 @@ MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's 
 
 @kernel
 def _is_manoeuvre(track: Record, view: Record, sensor: Record, y: Measurement) -> bool:
-    """Whether this outlier pulls the same way as one just before it: then the model is wrong, not the sensor."""
+    """Whether this outlier pulls the same way as one just before, which puts the model at fault."""
     x, P = read_gaussian(track)
     H = linearise(sensor, x)
     pull = add_scaled((0.0, 0.0, 0.0, 0.0), H[0], y[0] * view.per_d0)
@@ -72,17 +72,18 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
         for k in range(view.first, view.last):
             tables.detections[pairs[k].detection].explained += pairs[k].probability
         best, detected = likeliest(view, pairs)
-        before = track.visible, track.hidden
+        # Likelier to have been detected than to be there unseen?
+        unseen = (track.visible * (1.0 - view.seen) + track.hidden) / (1.0 - track.visible * view.seen)
+        hit = detected > (1.0 - detected) * unseen
+        if not whole:
+            if not hit:  # its own detection may be yet to come
+                continue
+            if detected > 0.5 and sweeps.is_revisit(track, sensor, memory, t):
+                sweeps.begin(filter, tables, sensor, t)
+        allow_for_exit(track, sensor, tables.memories, view.seen, hit)
         weigh(track, view.seen, detected)
         # The probability of the detection given that the object exists.
         weight = min(pairs[best].probability / (track.visible + track.hidden), 1.0) if best >= 0 else 0.0
-        hit = best >= 0 and detected > 0.5 * (track.visible + track.hidden)
-        if not whole:
-            if not hit:  # its own detection may be yet to come
-                track.visible, track.hidden = before
-                continue
-            if detected > 0.5 and sweeps.is_revisit(track, sensor, memory, t):
-                sweeps.begin(tables, sensor, t)
         if hit:
             note_hit(track, sensor, memory)
             note_first_return(track)

@@ -4,7 +4,7 @@ import math
 
 from fusiond.jit import Record, float_at, inline, kernel
 from fusiond.models.measurement import Measurement, area_per_unit, can_place, place, to_tracks_frame
-from fusiond.tracking import clutter
+from fusiond.tracking import clutter, frontier
 from fusiond.tracking.geometry import excluded, in_view, measurement
 from fusiond.tracking.tables import Tables
 
@@ -28,7 +28,7 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
             clutter.sample_area(memory, x, y)
     turnover, confirmed = tables.settings[0].leave_rate, tables.scene[0].confirmed
     background = clutter.expect_background(sensor, memory, turnover, confirmed, rows)
-    count = 0
+    count, farthest = 0, 0.0
     for row in range(rows):
         detection, z = tables.detections[count], measurement(sensor, columns, rows, row)
         false, new, per_unit = background.clutter, 0.0, 1.0 / sensor.span
@@ -40,6 +40,7 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
                 sensor, tables.edges, detection.x, detection.y
             ):
                 continue
+            farthest = max(farthest, x * x + y * y)
             detection.cell = clutter.cell_of(x, y)
             false, per_unit = (
                 clutter.density(sensor, memory, background, detection.cell),
@@ -59,6 +60,7 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
         detection.host = detection.started = -1
         detection.host_distance, detection.suitors = math.inf, 0
         count += 1
+    frontier.extend(memory, sensor, math.sqrt(farthest) if placed else math.inf)
     memory.detections += rows
     memory.ignored += rows - count
     return count

@@ -1,8 +1,11 @@
 """Whether a track's object exists: visible, hidden behind something, or gone."""
 
 import math
+from typing import Any
 
+from fusiond.filters.interface import predict
 from fusiond.jit import Record, Table, inline, kernel
+from fusiond.tracking import frontier
 from fusiond.tracking.geometry import excluded, in_view
 from fusiond.tracking.tables import Tables
 
@@ -35,12 +38,31 @@ def aged(track: Record, settings: Record, dt: float) -> tuple[float, float]:
 
 
 @inline
+def advance(filter: Any, tables: Tables, row: int, t: float) -> None:
+    """Predicts a track to t."""
+    track = tables.tracks[row]
+    dt = t - track.t
+    if dt > 0.0:
+        predict(filter, track, tables.states[row], dt)
+        track.visible, track.hidden = aged(track, tables.settings[0], dt)
+        track.t = t
+
+
+@inline
 def chance_of_seeing(track: Record, sensor: Record, edges: Table) -> float:
     """The probability that this sensor detects the object, if it is visible."""
     if not in_view(sensor, track.px, track.py) or excluded(sensor, edges, track.px, track.py):
         return 0.0
     blocked = track.blocked | track.missed & ~track.sensors
     return float(sensor.detection_probability * (BLOCKED_FACTOR if blocked >> sensor.slot & 1 else 1.0))
+
+
+@inline
+def allow_for_exit(track: Record, sensor: Record, memories: Table, seen: float, hit: bool) -> None:
+    if seen > 0.0 and is_confirmed(track) and frontier.is_past(track, memories[sensor.slot]):
+        leaving = track.visible * frontier.chance_of_exit(track, sensor, memories, seen, hit)
+        if not hit:
+            track.visible, track.hidden = track.visible - leaving, track.hidden + HIDDEN_SHARE * leaving
 
 
 @inline

@@ -18,7 +18,7 @@ RATE_TOLERANCE = 1.0  # m/s by which the range rates of one object's parts may d
 
 @inline
 def outline(track: Record, settings: Record) -> tuple[float, float, float]:
-    """The ellipse that an object may fill, as a covariance (xx, xy, yy); round while its heading is unknown."""
+    """The ellipse an object may fill, as a covariance (xx, xy, yy); round while its heading is unknown."""
     stretch = (settings.along**2 - settings.across**2) / (
         track.vx**2 + track.vy**2 + 2.0 * (track.p22 + track.p33) + 1.0
     )

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fusiond.filters.interface import predict, read_gaussian
+from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.algebra import dot, times
 from fusiond.models.measurement import (
@@ -17,7 +17,7 @@ from fusiond.models.measurement import (
 )
 from fusiond.tracking import grid
 from fusiond.tracking.detections import measured
-from fusiond.tracking.existence import aged, chance_of_seeing, is_alive, is_confirmed
+from fusiond.tracking.existence import advance, chance_of_seeing, is_alive, is_confirmed
 from fusiond.tracking.sweeps import just_seen
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 
@@ -45,16 +45,6 @@ def noise_of(track: Record, sensor: Record) -> Measurement:
         return sensor.noise0, sensor.noise1, sensor.noise2
     scale0, scale1 = per_metre(linearise(sensor, read_gaussian(track)[0]))
     return sensor.noise0 + track.spread * scale0**2, sensor.noise1 + track.spread * scale1**2, sensor.noise2
-
-
-@inline
-def advance(filter: Any, tables: Tables, row: int, t: float) -> None:
-    track = tables.tracks[row]
-    dt = t - track.t
-    if dt > 0.0:
-        predict(filter, track, tables.states[row], dt)
-        track.visible, track.hidden = aged(track, tables.settings[0], dt)
-        track.t = t
 
 
 @kernel

@@ -38,7 +38,7 @@ class PoseHistory:
             del self._poses[:stale], self._times[:stale]
 
     def at(self, t: float, needs_rates: bool) -> PoseValues | None:
-        """The pose at t: interpolated, or carried on from the nearest. None if that is over `max_age` away."""
+        """The pose at t: interpolated, or carried on from the nearest if that is within `max_age`."""
         poses, after = self._poses, bisect_right(self._times, t)
         has_before = after > 0 and t - poses[after - 1].t <= self.max_age
         has_after = after < len(poses) and poses[after].t - t <= self.max_age

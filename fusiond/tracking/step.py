@@ -10,9 +10,8 @@ from fusiond.tracking.association import associate
 from fusiond.tracking.birth import start_track, use_leftovers
 from fusiond.tracking.correction import correct_tracks, count_innovation
 from fusiond.tracking.detections import load, measured
-from fusiond.tracking.existence import confirm, note_hit, retire
+from fusiond.tracking.existence import advance, confirm, note_hit, retire
 from fusiond.tracking.gating import (
-    advance,
     distance_of,
     find_candidates,
     index_detections,
@@ -47,7 +46,7 @@ def fuse(
     scene, sensor, memory = tables.scene[0], tables.sensors[slot], tables.memories[slot]
     aim(sensor, pose, size)
     if whole or sweeps.is_over(memory, t):
-        sweeps.begin(tables, sensor, t)
+        sweeps.begin(filter, tables, sensor, t)
     detections = load(tables, sensor, columns, rows, scored)
     if tables.settings[0].single_object:
         _follow_one(filter, tables, sensor, detections, t)

@@ -4,9 +4,11 @@ A scan is a sweep. Single detections do not say, so their sweep ends when the se
 pauses after a burst, or is overdue. Only then is it known which tracks it missed.
 """
 
+from typing import Any
+
 from fusiond.jit import Record, inline, kernel
 from fusiond.tracking import clutter
-from fusiond.tracking.existence import chance_of_seeing, note_miss, weigh
+from fusiond.tracking.existence import advance, allow_for_exit, chance_of_seeing, note_miss, weigh
 from fusiond.tracking.tables import Tables
 
 SAME_LOOK = 0.015  # s within which two detections of an object are two returns of one sweep
@@ -37,15 +39,17 @@ def is_revisit(track: Record, sensor: Record, memory: Record, t: float) -> bool:
 
 
 @kernel
-def begin(tables: Tables, sensor: Record, t: float) -> None:
+def begin(filter: Any, tables: Tables, sensor: Record, t: float) -> None:
     """Starts a sweep, first charging the misses of one that was left open."""
     memory, bit = tables.memories[sensor.slot], 1 << sensor.slot
     if memory.open_detections:
         for row in range(tables.scene[0].tracks):
             track = tables.tracks[row]
             if not track.swept & bit and track.born <= memory.swept_at:
+                advance(filter, tables, row, memory.heard_at)
                 seen = chance_of_seeing(track, sensor, tables.edges)
                 if seen > 0.0:
+                    allow_for_exit(track, sensor, tables.memories, seen, False)
                     weigh(track, seen, 0.0)
                     note_miss(track, sensor, memory)
             track.swept &= ~bit

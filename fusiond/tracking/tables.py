@@ -15,7 +15,7 @@ MAX_FOUND = 128  # points that one spatial query returns
 
 def _record(*fields: tuple[object, ...], **names_by_type: str) -> np.dtype[np.void]:
     scalars = [(name, kind) for kind, names in names_by_type.items() for name in names.split()]
-    return np.dtype([*fields, *scalars], align=True)  # type: ignore[list-item]
+    return np.dtype([*fields, *scalars], align=True)
 
 
 # What a rewind restores: SCENE, TRACK, the filter's state rows and MEMORY.
@@ -68,6 +68,12 @@ MEMORY = _record(
     ("ring_sum", "f8"),
     ("centre_x", "f8"),
     ("centre_y", "f8"),
+    ("x", "f8"),  # where it last was
+    ("y", "f8"),
+    ("frontier", "f8"),  # m
+    ("recent_frontier", "f8"),  # since the last fading
+    ("frontier_expected", "f8"),  # hits on tracks past the frontier, if they were all still there
+    ("frontier_hits", "f8"),
     ("bias_sum", "f8", 3),  # this and the last line: see SensorReport
     ("cells", "f4", RINGS * SECTORS),
     f8="detections ignored associated innovations nis_sum chances chances_taken unborn",

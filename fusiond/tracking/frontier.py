@@ -1,0 +1,46 @@
+"""Where a sensor's coverage really ends, which is often short of its configured range.
+
+The frontier is the farthest it has lately reported anything. If tracks that cross it tend not to be seen
+again, a miss out there says much more than a miss elsewhere.
+"""
+
+import math
+
+from fusiond.jit import Record, Table, inline, kernel
+
+MARGIN = 2.0  # standard deviations of range, since the farthest detection is also the luckiest
+MAX_EXIT = 0.9
+
+
+@inline
+def extend(memory: Record, sensor: Record, farthest: float) -> None:
+    """Notes the range of a message's farthest detection."""
+    memory.x, memory.y = sensor.x, sensor.y
+    memory.recent_frontier = max(memory.recent_frontier, farthest - MARGIN * math.sqrt(sensor.noise0))
+    memory.frontier = max(memory.frontier, memory.recent_frontier)
+
+
+@inline
+def fade(memory: Record, kept: float) -> None:
+    memory.frontier, memory.recent_frontier = memory.recent_frontier, 0.0
+    memory.frontier_expected *= kept
+    memory.frontier_hits *= kept
+
+
+@inline
+def is_past(track: Record, memory: Record) -> bool:
+    return bool((track.px - memory.x) ** 2 + (track.py - memory.y) ** 2 > memory.frontier**2)
+
+
+@kernel
+def chance_of_exit(track: Record, sensor: Record, memories: Table, seen: float, hit: bool) -> float:
+    """Learns from a look at a track past this sensor's frontier; returns the chance that it has left."""
+    for slot in range(len(memories)):
+        if track.sensors >> slot & 1 and not is_past(track, memories[slot]):
+            return 0.0
+    memory = memories[sensor.slot]
+    memory.frontier_expected += track.visible * seen
+    memory.frontier_hits += track.visible * hit
+    expected = memory.frontier_expected
+    by_chance = 2.0 * math.sqrt(expected * (1.0 - sensor.detection_probability))
+    return float(min(max(expected - memory.frontier_hits - by_chance, 0.0) / (expected + 1.0), MAX_EXIT))
