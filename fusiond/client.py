@@ -1,0 +1,263 @@
+"""Sends detections to a daemon and receives its tracks. Imports no numba."""
+
+import logging
+import math
+import os
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from fusiond import wire
+from fusiond.keys import Credentials
+
+__all__ = ["Credentials", "NoDaemon", "Receiver", "Sender"]
+
+_Self = TypeVar("_Self", bound="_Connection")
+_LINGER_MS = 2000
+_WINDOW_BYTES = 64 << 10  # that a paced sender has under way, so that it delays live sensors little
+_LOOK_INTERVAL = 0.01  # s between a sender's looks at whether the daemon is still there
+_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)  # pyzmq's enums are slow
+_send = zmq.backend.Socket.send
+_log = logging.getLogger(__name__)
+
+
+class NoDaemon(ConnectionError):
+    """No daemon answers at an endpoint."""
+
+
+def _release(socket: "zmq.Socket[bytes]", pid: int) -> None:
+    if os.getpid() == pid:  # a forked child has no I/O thread to wait for
+        socket.close()
+        socket.context.term()  # waits until what is queued has left, for LINGER at most
+
+
+class _Connection:
+    def __init__(self, kind: int, endpoint: str, credentials: Credentials | None) -> None:
+        self.endpoint = endpoint
+        self.socket: zmq.Socket[bytes] = zmq.Context().socket(kind)
+        self._release = weakref.finalize(self, _release, self.socket, os.getpid())
+        self.socket.linger = 0
+        self.socket.ipv6 = "[" in endpoint
+        self.socket.tcp_keepalive, self.socket.tcp_keepalive_idle = 1, 5
+        self.socket.tcp_keepalive_intvl, self.socket.tcp_keepalive_cnt = 2, 5
+        if credentials:
+            self.socket.curve_publickey, self.socket.curve_secretkey = credentials.public, credentials.secret
+            self.socket.curve_serverkey = credentials.server
+
+    def close(self) -> None:
+        self._release()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _connect(self, side: str, wait: float, answered: Callable[[], bool]) -> None:
+        """Connects, and waits until `answered`, which may block briefly, says that the daemon has."""
+        events = zmq.EVENT_CONNECTED | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+        monitor = self.socket.get_monitor_socket(events)
+        deadline, seen = time.monotonic() + wait, 0
+        try:
+            try:
+                self.socket.connect(self.endpoint)
+                while wait and not answered():
+                    while monitor.poll(0):
+                        seen |= recv_monitor_message(monitor)["event"]
+                    if seen & zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                        raise NoDaemon(f"the daemon at {self.endpoint} does not allow this client's key")
+                    if time.monotonic() > deadline:
+                        raise NoDaemon(self._explain_silence(side, bool(seen)))
+            finally:
+                self.socket.disable_monitor()
+                monitor.close(0)
+        except zmq.ZMQError as error:
+            self._release()
+            raise NoDaemon(f"{self.endpoint!r} is neither tcp://HOST:PORT nor ipc://PATH") from error
+        except BaseException:
+            self._release()
+            raise
+
+    def _explain_silence(self, side: str, connected: bool) -> str:
+        if connected:
+            return (
+                f"{self.endpoint} is open but does not answer as a daemon's {side} does: "
+                "check the endpoint, and the CURVE keys if either end uses them"
+            )
+        path = self.endpoint.removeprefix("ipc://")
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            return f"{self.endpoint} is closed to this user; see security.ipc_access"
+        return f"no daemon is listening at {self.endpoint}; start one with `fusiond run`"
+
+
+class Sender(_Connection):
+    """Sends input messages. So as to lose none, it waits `wait` seconds for the daemon or raises NoDaemon.
+
+    A live sender outlasts restarts of the daemon, and with `wait=0` may start before it. A `paced` one is for
+    stored data: it goes no faster than the daemon fuses, so none is shed, and raises NoDaemon if that stops.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = wire.DEFAULT_INPUT,
+        *,
+        credentials: Credentials | None = None,
+        wait: float = 5.0,
+        paced: bool = False,
+    ) -> None:
+        super().__init__(zmq.XPUB, endpoint, credentials)
+        self.dropped = 0  # messages for which `send` returned False
+        self._paced, self._pack = paced, wire.Encoder().pack
+        self._listening = self._gives_receipts = self._stalled = False
+        self._connections = 0
+        self._awaited = b""
+        self._next_look = 0.0
+        self._unconfirmed = self._unconfirmed_bytes = 0
+        self.socket.immediate = True  # nothing is kept, to grow stale, while the daemon is away
+        self.socket.xpub_nodrop = True
+        self.socket.sndtimeo = -1 if paced else 1000
+        self._connect("input", wait, lambda: self._look(0.05))
+        self.socket.linger = _LINGER_MS
+
+    def send(self, message: Mapping[str, Any]) -> bool:
+        """Sends one message, whose columns may be numpy arrays. False if no daemon is there to take it."""
+        data = self._pack(message)
+        if len(data) > wire.MAX_MESSAGE_BYTES:
+            raise ValueError(f"{len(data)} bytes are above the limit of 4 MiB a message")
+        if not self._listening or time.monotonic() > self._next_look:
+            self._look(0.0)
+        if self._paced:
+            self._send_paced(data)
+            return True
+        if self._listening:
+            try:
+                _send(self.socket, data, _NOBLOCK if self._stalled else 0)
+            except zmq.Again:
+                pass
+            else:
+                self._stalled = False
+                return True
+        if not self._stalled:
+            _log.warning("no daemon takes messages at %s; dropping them until one does", self.endpoint)
+        self._stalled = True
+        self.dropped += 1
+        return False
+
+    def flush(self, timeout: float = 60.0) -> None:
+        """Waits until the daemon has dealt with everything sent so far, or raises NoDaemon."""
+        connection, deadline = self._connections, time.monotonic() + timeout
+        self._awaited, ask_at = wire.RECEIPT + os.urandom(8), 0.0
+        while self._gives_receipts and self._awaited and (now := time.monotonic()) < deadline:
+            if now >= ask_at:  # an overloaded daemon may drop the request
+                try:
+                    _send(self.socket, self._awaited, _NOBLOCK)
+                    ask_at = now + 1.0
+                except zmq.Again:
+                    pass
+            if not self._look(0.05) or connection != self._connections:
+                break
+        if self._awaited and (self._gives_receipts or not self._listening):
+            raise NoDaemon(f"the daemon at {self.endpoint} stopped taking messages")
+        self._unconfirmed = self._unconfirmed_bytes = 0
+
+    def close(self) -> None:
+        """Lets what was sent arrive, then closes the socket."""
+        try:
+            if self._release.alive and self._look(0.0):
+                self.flush(_LINGER_MS / 1000)
+        except NoDaemon as error:
+            _log.warning("%s; the last ones may be lost", error)
+        finally:
+            super().close()
+
+    def _send_paced(self, data: bytes) -> None:
+        if not self._listening or self._connections > 1:
+            raise NoDaemon(f"the daemon at {self.endpoint} stopped taking messages")
+        if self._gives_receipts:
+            _send(self.socket, wire.PACED, _SNDMORE)
+        _send(self.socket, data)
+        self._unconfirmed += 1
+        self._unconfirmed_bytes += len(data)
+        if self._unconfirmed >= wire.PACED_WINDOW or self._unconfirmed_bytes >= _WINDOW_BYTES:
+            self.flush()
+
+    def _look(self, timeout: float) -> bool:
+        """Reads the subscriptions and receipts that have come. Returns whether the daemon is listening."""
+        while self.socket.poll(math.ceil(timeout * 1000)):
+            frame, timeout = self.socket.recv(copy=False), 0.0
+            if frame.bytes == b"\x01":
+                self._listening, self._connections = True, self._connections + 1
+                self._gives_receipts = frame.get("Socket-Type") == "XSUB"  # a plain SUB cannot answer
+            elif frame.bytes == b"\x00":
+                self._listening = False
+            elif frame.bytes == self._awaited:
+                self._awaited = b""
+        self._next_look = time.monotonic() + _LOOK_INTERVAL
+        return self._listening
+
+
+class Receiver(_Connection):
+    """Receives what a daemon publishes on one topic or several. Iterating gives the messages.
+
+    Nothing published after this returns is missed: it waits `wait` seconds for the daemon or raises NoDaemon.
+    It outlasts restarts of the daemon, and with `wait=0` may start before it.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = wire.DEFAULT_OUTPUT,
+        topics: str | Iterable[str] = "tracks",
+        *,
+        credentials: Credentials | None = None,
+        wait: float = 5.0,
+    ) -> None:
+        self.topics = (topics,) if isinstance(topics, str) else tuple(topics)
+        if unknown := [topic for topic in self.topics if topic not in wire.TOPICS]:
+            raise ValueError(f"{unknown[0]!r} is not one of the topics {', '.join(wire.TOPICS)}")
+        super().__init__(zmq.SUB, endpoint, credentials)
+        self._names = {topic.encode(): topic for topic in self.topics}
+        self._early: deque[tuple[str, bytes]] = deque()
+        self._timeout_ms = -1
+        self._probing = False
+        for topic in self.topics:
+            self.socket.subscribe(topic)
+        self._connect("output", wait, self._answered)
+        if self._probing:
+            self.socket.unsubscribe("status")
+
+    def receive(self, timeout: float | None = None) -> dict[str, Any] | None:
+        """The next message, or None after `timeout` seconds without one."""
+        received = self.receive_raw(timeout)
+        return received and wire.decode_output(*received)
+
+    def receive_raw(self, timeout: float | None = None) -> tuple[str, bytes] | None:
+        """The next message's topic and its msgpack bytes, or None after `timeout` seconds without one."""
+        if self._early:
+            return self._early.popleft()
+        timeout_ms = -1 if timeout is None else math.ceil(min(max(timeout, 0.0), 2e6) * 1000)
+        if timeout_ms != self._timeout_ms:
+            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
+        try:
+            return self._names[self.socket.recv()], self.socket.recv()
+        except zmq.Again:
+            return None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.receive, None)
+
+    def _answered(self) -> bool:
+        # The daemon greets a subscriber to `status`, by when it has read the subscriptions sent before.
+        if not self._probing and "status" not in self.topics:
+            self.socket.subscribe("status")
+            self._probing = True
+        if not self.socket.poll(50):
+            return False
+        frames = self.socket.recv_multipart()
+        if frames[0] in self._names:
+            self._early.append((self._names[frames[0]], frames[-1]))
+        return True
