@@ -1,0 +1,1 @@
+"""Files: reading, playing through the engine, scoring and tuning."""

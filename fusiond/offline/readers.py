@@ -1,0 +1,82 @@
+"""Streams a file of input messages. The format is told from the content, not from the name."""
+
+import io
+import os
+import reprlib
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from fusiond.messages import MessageError
+from fusiond.offline import udacity
+from fusiond.offline.entries import Entry
+from fusiond.offline.errors import InputError
+from fusiond.offline.tables import read_table
+from fusiond.offline.text import (
+    MAX_TITLE_LINES,
+    Header,
+    Lines,
+    Location,
+    numbered_lines,
+    opened,
+    parse_json,
+    with_lower_keys,
+)
+
+Progress = Callable[[int, int], None]  # bytes read, and of how many
+
+
+def read_entries(
+    path: Location, sensors: Collection[str] = ("lidar", "radar"), progress: Progress | None = None
+) -> Iterator[Entry]:
+    """Every message of a file in order, with its line. `sensors` are the configured names."""
+    with opened(path) as file:
+        entries = _read_text(numbered_lines(file), sensors)
+        yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
+
+
+def read_messages(path: Location, warn: Callable[[str], None] | None = None) -> Iterator[dict[str, Any]]:
+    """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
+    for line, message, _ in read_entries(path):
+        if isinstance(message, dict):
+            yield message
+            continue
+        problem = f"{path}: line {line}: {message if isinstance(message, MessageError) else 'not a map'}"
+        if not warn:
+            raise InputError(problem)
+        warn(problem)
+
+
+def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
+    titles: list[tuple[int, str]] = []
+    for number, line in islice(lines, MAX_TITLE_LINES):
+        if line.lstrip().startswith("{"):
+            cut_off = [title for title in titles if title[1].endswith("}")]
+            return _read_json(chain(cut_off, [(number, line)], lines))
+        if udacity.FIRST_LINE.match(line):
+            return udacity.read_udacity(chain([(number, line)], lines))
+        if header := Header.find(line, ("sensor", "t")):
+            return read_table(header, lines, sensors)
+        titles.append((number, line[-200:] if line.endswith("}") else line[:200]))
+    if not titles:
+        raise InputError("the file is empty")
+    raise InputError(
+        f"line {titles[0][0]}: {reprlib.repr(titles[0][1])} is not a JSON object, an L or R line,"
+        " or a CSV header with the columns sensor and t"
+    )
+
+
+def _read_json(lines: Lines) -> Iterator[Entry]:
+    for number, line in lines:
+        message = parse_json(line)
+        if type(message) is dict and not ("sensor" in message and "t" in message):
+            message = with_lower_keys(message)
+        yield Entry(number, message)
+
+
+def _with_progress(entries: Iterator[Entry], file: io.BufferedReader, progress: Progress) -> Iterator[Entry]:
+    size = os.fstat(file.fileno()).st_size
+    for entry in entries:
+        if not file.closed:
+            progress(file.tell(), size)
+        yield entry
