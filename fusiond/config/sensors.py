@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from fusiond.config.plugins import plugin_or
 from fusiond.config.section import Coordinate, NonNegative, Positive, Probability, Section
 
 MAX_POLYGONS = 64
 MAX_CORNERS = 256
+DEFAULT_COLUMN_SPAN = 100.0
 
 Polygon = Annotated[tuple[tuple[Coordinate, Coordinate], ...], Field(min_length=3, max_length=MAX_CORNERS)]
 
@@ -106,4 +108,50 @@ class Radar(Detector):
         return (1.0, super().gains[1] * to_radians, -1.0 if self.rho_dot_reversed else 1.0)
 
 
-Sensor = Annotated[Lidar | Radar | PoseSource, Field(discriminator="kind")]
+class CustomSensor(Detector):
+    """A sensor whose measurement model is the user's own function."""
+
+    kind: Literal["custom"] = "custom"
+    model: Annotated[str, plugin_or()]
+    std: Annotated[
+        dict[str, Positive], Field(min_length=1, max_length=3)
+    ]  # in the order `model` returns them
+    angles: tuple[str, ...] = ()  # the columns that wrap at ±pi
+    clutter_span: Positive | None = None  # the product of the widths over which false detections spread
+    starts_tracks: bool = False
+
+    @model_validator(mode="after")
+    def _usable(self) -> "CustomSensor":
+        if self.starts_tracks or self.exclude:
+            raise ValueError(
+                "a custom sensor's detections have no position: leave out starts_tracks and exclude"
+            )
+        for name in self.std:
+            if name in ("sensor", "t", "seq", "score"):
+                raise ValueError(f"std.{name}: messages already use that key")
+        for name in self.angles:
+            if name not in self.std:
+                raise ValueError(f"angles: {name!r} is not a key of std")
+        return self
+
+    @property
+    def columns(self) -> dict[str, float]:
+        return self.std
+
+    @property
+    def required_columns(self) -> int:
+        return len(self.std)
+
+    @property
+    def gains(self) -> tuple[float, ...]:
+        return (*(-1.0 if self.mirrored and name in self.angles else 1.0 for name in self.std), 1.0, 1.0)[:3]
+
+    @property
+    def span(self) -> float:
+        widths = (
+            2 * self.fov.half_angle if name in self.angles else DEFAULT_COLUMN_SPAN for name in self.std
+        )
+        return self.clutter_span or math.prod(widths)
+
+
+Sensor = Annotated[Lidar | Radar | CustomSensor | PoseSource, Field(discriminator="kind")]

@@ -11,6 +11,14 @@ def acceleration_noise(config: FilterConfig) -> AccelerationNoise:
 
 
 def build_estimator(config: FilterConfig) -> Estimator:
-    """The estimator that a `[filter]` table describes."""
+    """The estimator that a `[filter]` table describes. Only that one is imported."""
     noise = acceleration_noise(config)
-    return Estimator(Kalman(noise), noise)
+    if (config.kind, config.motion) == ("ekf", "constant_velocity"):
+        return Estimator(Kalman(noise), noise)
+    if config.kind == "imm":
+        from fusiond.filters.imm import build
+    elif config.kind == "particle":
+        from fusiond.filters.particle.filter import build
+    else:
+        from fusiond.filters.gaussian import build
+    return build(config, noise)

@@ -56,14 +56,16 @@ def update(
     raise NotImplementedError("only for compiled code")
 
 
-def implements(operation: Callable[..., None], filter_class: type) -> Callable[[Function], Function]:
+def implements(
+    operation: Callable[..., None], filter_class: type, forceinline: bool = False
+) -> Callable[[Function], Function]:
     """Makes the decorated function `operation` for filters of one class."""
 
     def register(function: Function) -> Function:
         def choose(*types: Any) -> Function | None:
             return function if getattr(types[0], "instance_class", None) is filter_class else None
 
-        overload(operation, jit_options=OPTIONS, strict=False)(choose)
+        overload(operation, jit_options={**OPTIONS, "forceinline": forceinline}, strict=False)(choose)
         return function
 
     return register

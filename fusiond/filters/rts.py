@@ -1,7 +1,7 @@
 """The backward pass of the Rauch-Tung-Striebel smoother, at constant velocity."""
 
 from fusiond.jit import Record, Table, inline
-from fusiond.models.algebra import Matrix, Vector, add_scaled, cholesky, dot, solve, times
+from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, cholesky, dot, times, whiten
 from fusiond.models.motion import AccelerationNoise, coast
 
 
@@ -19,7 +19,7 @@ def _read(row: Record) -> tuple[Vector, Matrix]:
 @inline
 def _gain_row(root: Matrix, p: Vector, dt: float) -> Vector:
     """One row of C = P F' (F P F' + Q)^-1, from that row of P and the Cholesky factor of the bracket."""
-    return solve(root, (p[0] + dt * p[2], p[1] + dt * p[3], p[2], p[3]))
+    return back_substitute(root, whiten(root, (p[0] + dt * p[2], p[1] + dt * p[3], p[2], p[3])))
 
 
 def smooth_backwards(rows: Table, t: Table, successors: Table, noise: AccelerationNoise) -> None:

@@ -1,21 +1,22 @@
 """What a lidar or radar measures of an object. States are in the tracks' frame.
 
 A measurement is three numbers, of which the first `look.size` count:
-(px, py) for lidar; (rho, phi) or (rho, phi, rho_dot) for radar.
+(px, py) for lidar; (rho, phi) or (rho, phi, rho_dot) for radar; its own columns for a custom sensor.
 """
 
 import math
 
 import numpy as np
 
-from fusiond.config.sensors import Detector, Radar
+from fusiond.config.sensors import CustomSensor, Detector, Radar
 from fusiond.jit import Record, inline
-from fusiond.models.algebra import Vector, wrap
+from fusiond.models.algebra import Vector, atan2, wrap
+from fusiond.models.foreign import call_with_numbers
 
 Measurement = tuple[float, float, float]
 Jacobian = tuple[Vector, Vector, Vector]
 
-LIDAR, RADAR = 0, 1
+LIDAR, RADAR, CUSTOM = 0, 1, 2
 MIN_RANGE = 1e-3  # m; nearer than this a bearing means nothing
 CLUTTER_RATE_SPAN = 30.0  # m/s over which false range rates are taken to spread
 
@@ -26,26 +27,39 @@ LOOK = np.dtype(
         ("size", "i8"),
         ("angles", "i8"),  # bit n is set where column n is an angle
         ("span", "f8"),  # for a sensor that cannot place a detection: the volume its clutter spreads over
+        ("expect_address", "i8"),  # of a custom sensor's compiled functions
+        ("linearise_address", "i8"),
         *((name, "f8") for name in ("x", "y", "yaw", "cos", "sin", "vx", "vy")),  # in the tracks' frame
     ],
     align=True,
 )
 
 
-def describe_model(look: Record, sensor: Detector) -> None:
+def describe_model(look: Record, sensor: Detector, name: str = "NAME") -> None:
     """Fills in the fields of a LOOK that do not change from message to message."""
-    look["kind"], look["angles"] = (RADAR, 0b010) if isinstance(sensor, Radar) else (LIDAR, 0)
+    if isinstance(sensor, CustomSensor):
+        from fusiond.models.plugins import measurement_addresses
+
+        angles = sum(1 << n for n, column in enumerate(sensor.columns) if column in sensor.angles)
+        look["kind"], look["angles"], look["span"] = CUSTOM, angles, sensor.span
+        look["expect_address"], look["linearise_address"] = measurement_addresses(
+            f"sensors.{name}.model", sensor.model, len(sensor.columns), angles
+        )
+    else:
+        look["kind"], look["angles"] = (RADAR, 0b010) if isinstance(sensor, Radar) else (LIDAR, 0)
 
 
 @inline
 def expect(look: Record, x: Vector) -> Measurement:
-    """h(x)"""
-    dx, dy = x[0] - look.x, x[1] - look.y
+    """h(x). NaN where a custom sensor's function fails."""
+    dx, dy, dvx, dvy = x[0] - look.x, x[1] - look.y, x[2] - look.vx, x[3] - look.vy
     if look.kind == LIDAR:
         return look.cos * dx + look.sin * dy, look.cos * dy - look.sin * dx, 0.0
+    if look.kind == CUSTOM:
+        z = call_with_numbers(look.expect_address, (dx, dy, dvx, dvy, look.cos, look.sin))
+        return z[0], z[1], z[2]
     rho = math.sqrt(dx * dx + dy * dy)
-    rho_dot = (dx * (x[2] - look.vx) + dy * (x[3] - look.vy)) / max(rho, MIN_RANGE)
-    return rho, math.atan2(dy, dx) - look.yaw, rho_dot
+    return rho, atan2(dy, dx) - look.yaw, (dx * dvx + dy * dvy) / max(rho, MIN_RANGE)
 
 
 @inline
@@ -53,13 +67,17 @@ def linearise(look: Record, x: Vector) -> Jacobian:
     """H = dh/dx"""
     if look.kind == LIDAR:
         return (look.cos, look.sin, 0.0, 0.0), (-look.sin, look.cos, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
-    dx, dy = x[0] - look.x, x[1] - look.y
+    dx, dy, dvx, dvy = x[0] - look.x, x[1] - look.y, x[2] - look.vx, x[3] - look.vy
+    if look.kind == CUSTOM:
+        padded = dx, dy, dvx, dvy, look.cos, look.sin, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        H = call_with_numbers(look.linearise_address, padded)
+        return H[0:4], H[4:8], H[8:12]
     rho = math.sqrt(dx * dx + dy * dy)
     if rho < MIN_RANGE:
         dx, dy, rho = MIN_RANGE, 0.0, MIN_RANGE
     per_metre = 1.0 / rho
     c, s = dx * per_metre, dy * per_metre
-    bearing_rate = (c * (x[3] - look.vy) - s * (x[2] - look.vx)) * per_metre
+    bearing_rate = (c * dvy - s * dvx) * per_metre
     return (
         (c, s, 0.0, 0.0),
         (-s * per_metre, c * per_metre, 0.0, 0.0),
