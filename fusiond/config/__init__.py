@@ -73,7 +73,7 @@ def load_config(source: ConfigSource = None) -> Config:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ConfigError(f"larger than the limit of {MAX_FILE_BYTES} bytes")
-        return parse_config(content.decode("utf-8-sig"))
+        return parse_config(content.decode("utf-8-sig"), Path(source).parent)
     except OSError as error:
         raise ConfigError(f"{source}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -82,17 +82,17 @@ def load_config(source: ConfigSource = None) -> Config:
         raise ConfigError(f"{source}: {error}") from None
 
 
-def parse_config(text: str) -> Config:
-    """A configuration from TOML text."""
+def parse_config(text: str, folder: Path = Path()) -> Config:
+    """A configuration from TOML text, in which plugins' paths are relative to `folder`."""
     try:
-        return _validate(tomli.loads(text))
+        return _validate(tomli.loads(text), folder)
     except (tomli.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}") from None
 
 
-def _validate(tables: Mapping[str, Any]) -> Config:
+def _validate(tables: Mapping[str, Any], folder: Path = Path()) -> Config:
     try:
-        return Config.model_validate(tables)
+        return Config.model_validate(tables, context={"folder": folder})
     except ValidationError as error:
         raise ConfigError("; ".join(_describe(problem) for problem in error.errors()[:10])) from None
 

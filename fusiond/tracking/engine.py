@@ -93,6 +93,7 @@ class Engine:
         edges: list[tuple[float, ...]] = []
         for row, (name, detector) in zip(sensors, config.detectors.items(), strict=True):
             _describe_sensor(row, slots[name], detector, edges)
+            describe_model(row, detector, name)
         self._estimator = estimator
         self._tables = held = self._tables._replace(edges=np.array(edges, tables.EDGE))
         held.sensors[sensors["slot"]] = sensors
@@ -191,4 +192,3 @@ def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tup
         **{f"noise{n}": deviations[n] ** 2 for n in range(3)},
         **{f"gain{n}": gain for n, gain in enumerate(detector.gains)},
     )
-    describe_model(row, detector)

@@ -316,6 +316,8 @@ def _needs_restart(old: Config, new: Config, names: tuple[str, ...]) -> str | No
     for key in ("kind", "motion"):
         if getattr(old.filter, key, None) != getattr(new.filter, key, None):
             return f"filter.{key}"
+    if old.filter.layout != new.filter.layout:
+        return "filter.states, filter.particle.count or filter.particle.max_tracks"
     if bool(old.pose_source) != bool(new.pose_source):
         return f"sensors.{old.pose_source or new.pose_source}"
     for name in old.sensors.keys() & new.sensors.keys():
