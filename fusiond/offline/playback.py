@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from fusiond.config import ConfigSource, load_config
-from fusiond.messages import MessageError, Scan
+from fusiond.messages import MessageError, Scan, TrackFrame
+from fusiond.offline.complaints import Complaints, Warn
 from fusiond.offline.entries import Entry
-from fusiond.offline.errors import InputError
 from fusiond.offline.readers import Progress, read_entries
+from fusiond.offline.smoothing import smooth
 from fusiond.offline.text import Location
 from fusiond.tracking.tracker import Tracker
-
-MAX_WARNINGS = 10  # of each cause; the rest are only counted
 
 
 class Playback:
@@ -19,6 +19,7 @@ class Playback:
 
     A refused message costs nothing else: it is counted, and `warn` is told its line and cause.
     InputError is raised if the file cannot be read or, at its end, if nothing in it could be fused.
+    With `alone`, the scans of all other sensors are passed over and come as None.
     """
 
     tracker: Tracker  # once iteration has begun
@@ -29,40 +30,46 @@ class Playback:
         path: Location,
         config: ConfigSource = None,
         *,
-        warn: Callable[[str], None] | None = None,
+        alone: str | None = None,
+        warn: Warn | None = None,
         progress: Progress | None = None,
         on_compile: Callable[[], None] | None = None,
     ) -> None:
-        self.path = path
+        self._path, self._alone = path, alone
         self._config = None if config is None else load_config(config)
-        self._warn, self._progress, self._on_compile = warn, progress, on_compile
+        self._progress, self._on_compile = progress, on_compile
+        self._complaints = Complaints(path, warn)
         self._undecoded: Counter[str] = Counter()
-        self._told: Counter[str] = Counter()
-        self._held: list[str] | None = []  # warnings, until it is clear that the file is of any use
 
     def __iter__(self) -> Iterator[tuple[Tracker, Scan | None]]:
-        config = self._config or load_config()
+        config, complaints = self._config or load_config(), self._complaints
         tracker = None
-        for entry in read_entries(self.path, config.sensors, self._progress):
+        for entry in read_entries(self._path, config.sensors, self._progress):
             if tracker is None:
                 self.tracker = tracker = Tracker(config, on_compile=self._on_compile)
             self.entry = line, message, _ = entry
             if type(message) is MessageError:
                 self._undecoded[message.cause] += 1
-                self._tell(message.cause, line, str(message))
+                complaints.add(message.cause, line, None, message)
                 continue
             try:
-                scan = tracker.feed(message)
+                scan = None if self._alone and self._is_passed_over(message) else tracker.feed(message)
             except MessageError as error:
-                self._tell(error.cause, line, f"{error.sensor}: {error}" if error.sensor else str(error))
+                complaints.add(error.cause, line, error.sensor, error)
                 continue
             while tracker.events:
                 kind, sensor, detail = tracker.events.popleft()
-                self._tell(kind, line, f"{sensor}: {detail}" if sensor else detail)
-            if self._held is not None and scan and tracker.started:
-                self._release_warnings()
+                complaints.add(kind, line, sensor, detail)
+            if complaints.holding and scan and tracker.started:
+                complaints.release()
             yield tracker, scan
-        self._finish(tracker)
+        reports = tracker.reports() if tracker else {}
+        if complaints.holding and not (tracker and tracker.started):
+            raise complaints.useless()
+        complaints.release()
+        complaints.summarise("messages not fused", self.refused)
+        rows = sum((Counter(report.bad_rows) for report in reports.values()), Counter[str]())
+        complaints.summarise("rows left out of scans", rows)
 
     @property
     def refused(self) -> dict[str, int]:
@@ -72,35 +79,11 @@ class Playback:
             counts += Counter(report.refused) + Counter(still_waiting=report.pending)
         return dict(counts)
 
-    def _tell(self, cause: str, line: int | str, detail: str) -> None:
-        self._told[cause] += 1
-        if self._told[cause] <= MAX_WARNINGS:
-            text = f"line {line}: {detail}"
-            if self._held is not None:
-                self._held.append(text)
-            else:
-                self._say(text)
+    def smoothed(self, pictures: Iterator[TrackFrame]) -> Iterator[TrackFrame]:
+        """Smooths pictures taken during this playback, whose configuration is known once it has begun."""
+        first = next(pictures)
+        return smooth(chain([first], pictures), self.tracker.config)
 
-    def _say(self, text: str) -> None:
-        if self._warn:
-            self._warn(f"{self.path}: {text if text.isprintable() else ascii(text)}")
-
-    def _release_warnings(self) -> None:
-        held, self._held = self._held or [], None
-        for text in held:
-            self._say(text)
-
-    def _finish(self, tracker: Tracker | None) -> None:
-        reports = tracker.reports() if tracker else {}
-        if not (tracker and tracker.started):
-            first = self._held[0] if self._held else "it has no lidar or radar message"
-            raise InputError(f"{self.path}: nothing could be fused: {first}")
-        self._release_warnings()
-        rows = sum((Counter(report.bad_rows) for report in reports.values()), Counter[str]())
-        for what, counts in (("messages not fused", self.refused), ("rows left out of scans", rows)):
-            if counts:
-                causes = ", ".join(f"{count} {cause}" for cause, count in counts.items())
-                self._say(f"{what}: {sum(counts.values())} ({causes})")
-
-
-play = Playback
+    def _is_passed_over(self, message: object) -> bool:
+        sensor = message.get("sensor") if isinstance(message, dict) else None
+        return sensor != self._alone and sensor in self.tracker.sensor_names

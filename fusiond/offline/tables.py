@@ -79,7 +79,7 @@ class _Senders:
             return
         if "seq" in columns:
             columns["seq"] = columns["seq"][0]
-        yield Entry(lines[0] if len(lines) == 1 else f"{lines[0]}-{lines[-1]}", envelope | columns)
+        yield Entry(lines[0] if len(lines) == 1 else f"lines {lines[0]}-{lines[-1]}", envelope | columns)
 
 
 def _groups(header: Header, lines: Lines, sensors: Collection[str]) -> Iterator[_Group | Entry]:
