@@ -1,0 +1,177 @@
+"""Fits a configuration to a recording without truth.
+
+Each sensor is first tracked alone, then laid over the tracks of those before it. With all of them roughly
+right, the engine's tracks say which detections belong together, and the likelihood of those is maximised.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fusiond.config import Config, load_config
+from fusiond.config.sensors import CustomSensor
+from fusiond.offline.errors import InputError
+from fusiond.offline.tuning.alignment import align
+from fusiond.offline.tuning.chains import Chains
+from fusiond.offline.tuning.findings import Finding, judge, measured
+from fusiond.offline.tuning.fitting import fit
+from fusiond.offline.tuning.likelihood import Likelihood
+from fusiond.offline.tuning.rates import detection_rates
+from fusiond.offline.tuning.sample import Sample
+from fusiond.offline.tuning.settings import (
+    Key,
+    noise_keys,
+    placement_keys,
+    process_noise_key,
+    replaced,
+    value_of,
+)
+from fusiond.offline.tuning.survey import (
+    MIN_HITS,
+    SURVEY_DETECTIONS,
+    is_mirrored,
+    sensor_noise_keys,
+    settle,
+    survey,
+)
+from fusiond.offline.tuning.trajectories import follow
+
+_BLUNDERS = {
+    "phi_unit": "bearings are in the other unit",
+    "mirrored": "left and right are swapped",
+    "rho_dot_reversed": "the Doppler sign is reversed",
+}
+_DENSITY = "filter", "accel_density"
+
+
+class Tuning(NamedTuple):
+    config: Config
+    findings: list[Finding]
+    reference: str  # the sensor that the others' mounts and clocks are relative to
+    detections: int  # that the fit rests on
+
+
+def tune(sample: Sample, progress: Callable[[int, int], None] = lambda done, total: None) -> Tuning:
+    """Raises InputError if the detections form no tracks."""
+    original, stages = sample.config, len(sample.streams) + 3
+    sample = sample._replace(config=_with_continuous_noise(sample))
+    surveys = {}
+    for name in sample.streams:
+        surveys[name] = survey(sample, name)
+        progress(len(surveys), stages)
+    sample, placed = _brought_together(sample, surveys)
+    progress(stages - 2, stages)
+    keys = [*sensor_noise_keys(sample), *(key for name in placed[1:] for key in placement_keys(name))]
+    chains = settle(sample, lambda chains: _concluded(chains, original, keys)[0])
+    if chains.size < MIN_HITS:
+        raise _no_tracks()
+    progress(stages - 1, stages)
+    findings = _findings(chains, original, keys, placed)
+    tuned = original
+    for finding in findings:
+        if finding.new is not None:
+            tuned = replaced(tuned, finding.key, finding.new)
+    return Tuning(load_config(tuned.model_dump(exclude_none=True)), findings, placed[0], chains.size)
+
+
+def _no_tracks() -> InputError:
+    return InputError(f"too little to tune on: no sensor followed objects for {MIN_HITS} detections")
+
+
+def _with_continuous_noise(sample: Sample) -> Config:
+    """Acceleration held over each step would favour whichever clock offset makes the steps even."""
+    config = sample.config
+    if not config.filter.accel_std:
+        return config
+    step = min(float(s.t[-1] - s.t[0]) / len(set(s.sweeps.tolist())) for s in sample.streams.values())
+    config = replaced(config, _DENSITY, min(max(config.filter.accel_std**2 * step, 0.01), 1e4))
+    return replaced(config, ("filter", "accel_std"), None)
+
+
+def _brought_together(sample: Sample, surveys: dict[str, Chains | None]) -> tuple[Sample, list[str]]:
+    """The sample with each sensor roughly right, and the sensors that share objects, the reference first."""
+    alone = {name: chains for name, chains in surveys.items() if chains}
+    if not alone:
+        raise _no_tracks()
+    reference, config = next(iter(alone)), sample.config
+    for name, chains in alone.items():
+        config = replaced(config, ("sensors", name), chains.sample.config.sensors[name])
+    config = replaced(config, _DENSITY, value_of(alone[reference].sample.config, _DENSITY))
+    tracks = alone[reference].trajectories
+    if is_mirrored(alone[reference], reference):
+        config = replaced(
+            config, ("sensors", reference, "mirrored"), not config.detectors[reference].mirrored
+        )
+        tracks = follow(alone[reference].sample._replace(config=config))
+    placed, lag = [reference], config.sensors[reference].time_offset + sample.streams[reference].lead
+    # The second round is for sensors that overlap only with a later one, or only later in the file.
+    for _ in range(2):
+        for name in [name for name in sample.streams if name not in placed]:
+            stream = sample.streams[name].first(SURVEY_DETECTIONS)
+            if sensor := align(tracks, sample.platform, stream, config.detectors[name], alone.get(name), lag):
+                config = replaced(config, ("sensors", name), sensor)
+                placed.append(name)
+        if len(placed) == len(sample.streams):
+            break
+        tracks = follow(Sample(config, {name: sample.streams[name] for name in placed}, sample.platform))
+    streams = {name: stream for name, stream in sample.streams.items() if name in alone or name in placed}
+    return Sample(config, streams, sample.platform), placed
+
+
+def _concluded(chains: Chains, original: Config, keys: list[Key]) -> tuple[Config, dict[Key, Finding]]:
+    """Fits the settings, puts back those that the data does not determine, and fits the rest without them."""
+    likelihood, config = Likelihood(chains), chains.sample.config
+    fitted = fit(likelihood, config, [*keys, process_noise_key(config)])
+    findings = {key: judge(key, original, fitted) for key in keys}
+    config = fitted.config
+    if undetermined := [key for key in keys if findings[key].new is None]:
+        for key in undetermined:
+            config = replaced(config, key, value_of(original, key))
+        free = [key for key in keys if key not in undetermined]
+        config, errors = fit(likelihood, config, [*free, process_noise_key(config)])
+        fitted = fitted._replace(
+            config=config, errors=fitted.errors | {k: e for k, e in errors.items() if e > fitted.errors[k]}
+        )
+        findings |= {key: judge(key, original, fitted) for key in free}
+    if value_of(original, key := process_noise_key(config)):
+        findings[key] = judge(key, original, fitted)
+    return config, findings
+
+
+def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[str]) -> list[Finding]:
+    config, fitted = _concluded(chains, original, keys)
+    if original.filter.accel_std:  # the noise is fitted again to suit that model; the geometry stays
+        held = replaced(config, ("filter",), original.filter)
+        noise = sensor_noise_keys(chains.sample)
+        fitted |= _concluded(chains._replace(sample=chains.sample._replace(config=held)), original, noise)[1]
+    key = process_noise_key(original)
+    findings = [fitted[key]]
+    if original.filter.kind == "imm" or original.filter.motion != "constant_velocity":
+        findings = [Finding(key, value_of(original, key), None, note="fitted for constant velocity only")]
+    for name, sensor in original.detectors.items():
+        if name not in chains.hits:
+            why = "its model is your own" if isinstance(sensor, CustomSensor) else "it followed no object"
+            findings.append(Finding(("sensors", name), None, None, note=why))
+            continue
+        for blunder, note in _BLUNDERS.items():
+            if (old := getattr(sensor, blunder, None)) != (
+                new := getattr(config.sensors[name], blunder, None)
+            ):
+                findings.append(Finding(("sensors", name, blunder), old, new, note=note))
+        for key in noise_keys(original, name):
+            findings.append(fitted.get(key) or Finding(key, value_of(original, key), None, note="never sent"))
+        for key in placement_keys(name) if name != placed[0] else ():
+            apart = Finding(key, value_of(original, key), None, note=f"no object shared with {placed[0]}")
+            findings.append(fitted.get(key, apart))
+        findings += _rates(chains, original, name)
+    return findings
+
+
+def _rates(chains: Chains, original: Config, name: str) -> list[Finding]:
+    keys = [("sensors", name, "detection_probability"), ("sensors", name, "clutter_per_scan")]
+    if original.tracker.single_object:
+        note = "not used with single_object"
+    elif rates := detection_rates(chains, name):
+        return [measured(key, original, *rate) for key, rate in zip(keys, rates, strict=True)]
+    else:
+        note = "too few objects in view"
+    return [Finding(key, value_of(original, key), None, note=note) for key in keys]

@@ -1,0 +1,133 @@
+"""Measures how well `fusiond tune` recovers simulated sensors, and what it gains on the reference recordings.
+
+python scripts/tuning_accuracy.py [--seeds 5] [--first-seed 0] [KIND ...]
+"""
+
+import argparse
+import json
+import math
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from fusiond.config import load_config
+from fusiond.offline.evaluation import Evaluation
+from fusiond.offline.playback import Playback
+from fusiond.offline.tuning import tune
+from fusiond.offline.tuning.sample import read_sample
+from fusiond.sim import Scene
+
+DATA = Path(os.environ.get("FUSIOND_DATA", Path(__file__).resolve().parents[2] / "shared"))
+KINDS = {
+    "standing": {},
+    "moving": {"moving": True},
+    "single": {"form": "single"},
+    "no-doppler": {"rho_dot": False, "moving": True},
+    "clutter": {"clutter": 80.0},
+    "few": {"objects": 3},
+    "many": {"objects": 100},
+    "lidar": {"sensors": "lidar"},
+    "radar": {"sensors": "radar"},
+    "blunders": {},
+    "blunders-moving": {"moving": True},
+}
+
+
+def tuned(path, config):
+    return tune(read_sample(path, load_config(config))).config
+
+
+def scores(path, config, truth=None, cutoff=2.0):
+    return Evaluation(Playback(path, config), truth, cutoff).result()
+
+
+def spoil_radar(path, random):
+    """Rewrites the radar's messages with some of the usual blunders."""
+    unit, side, sign = random.choice([1, 180 / math.pi]), random.choice([1, -1]), random.choice([1, -1])
+    messages = [json.loads(line) for line in path.read_text().splitlines()]
+    for message in messages:
+        if message["sensor"] == "radar":
+            message["phi"] = (np.array(message["phi"]) * unit * side).tolist()
+            message["rho_dot"] = (np.array(message["rho_dot"]) * sign).tolist()
+    path.write_text("".join(json.dumps(message) + "\n" for message in messages))
+
+
+def trial(kind, seed, folder):
+    """One scene's errors, in the order of the table's headings."""
+    random = np.random.default_rng([seed, *kind.encode()])
+    both = "sensors" not in KINDS[kind]
+    x, y, yaw, clock = both * random.uniform(-1, 1, 4) * (0.5, 0.5, math.radians(3), 0.05)
+    scene = Scene(seed=seed, duration=60.0, radar_mount=(x, y, yaw), radar_clock=clock, **KINDS[kind])
+    path, truth = scene.write(folder) / "messages.jsonl", folder / "truth.jsonl"
+    true, wrong = load_config(scene.config()), scene.config()
+    best = scores(path, true, truth)["gospa"]
+    for sensor in (wrong["sensors"][name] for name in true.detectors):
+        # Half of the trials are at the extremes.
+        powers = random.uniform(-1, 1, 3) if seed % 2 else random.choice([-1.0, 1.0], 3)
+        sensor["std"] = {
+            key: std * 5**p for (key, std), p in zip(sensor["std"].items(), powers, strict=False)
+        }
+        for key in ("mount", "time_offset", "detection_probability", "clutter_per_scan"):
+            sensor.pop(key, None)
+    if kind.startswith("blunders"):
+        spoil_radar(path, random)
+    start = time.process_time()
+    found = tuned(path, wrong)
+    seconds = time.process_time() - start
+    pairs = [(found.sensors[name], sensor, wrong["sensors"][name]) for name, sensor in true.detectors.items()]
+    return (
+        100 * max(abs(a.columns[key] / b.columns[key] - 1) for a, b, sent in pairs for key in sent["std"]),
+        max(math.hypot(a.mount.x - b.mount.x, a.mount.y - b.mount.y) for a, b, _ in pairs),
+        max(math.degrees(abs(a.mount.yaw - b.mount.yaw)) for a, b, _ in pairs),
+        1e3 * max(abs(a.time_offset - b.time_offset) for a, b, _ in pairs),
+        max(abs(a.detection_probability - b.detection_probability) for a, b, _ in pairs),
+        100 * max(abs((a.clutter_per_scan or 0) / b.clutter_per_scan - 1) for a, b, _ in pairs),
+        100 * (scores(path, found, truth)["gospa"] / best - 1),
+        seconds,
+    )
+
+
+def udacity():
+    configs = {"udacity.toml": Path(__file__).resolve().parents[1] / "config/udacity.toml", "none": None}
+    for path in sorted((DATA / "udacity").glob("*.txt")):
+        for name, config in configs.items():
+            before, after = (math.hypot(*scores(path, c)["rmse"][:2]) for c in (config, tuned(path, config)))
+            print(f"{path.name}, configuration {name}: position RMSE {before:.4f} -> {after:.4f}", flush=True)
+
+
+def autoferry():
+    rows = []
+    for folder in sorted((DATA / "scenes").glob("autoferry-*")):
+        path, config = folder / "messages.jsonl", folder / "config.toml"
+        results = [scores(path, c, folder / "truth.jsonl", 20.0) for c in (config, tuned(path, config))]
+        rows.append([result[key] for key in ("gospa_rms", "recall") for result in results])
+        print(
+            folder.name, "gospa_rms {:.2f} -> {:.2f}, recall {:.2f} -> {:.2f}".format(*rows[-1]), flush=True
+        )
+    print("mean gospa_rms {:.2f} -> {:.2f}, recall {:.2f} -> {:.2f}".format(*np.mean(rows, axis=0)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", metavar="KIND", help=", ".join([*KINDS, "udacity", "autoferry"]))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    kinds = arguments.kinds or [*KINDS, "udacity", "autoferry"]
+    headings = ("noise %", "mount m", "yaw deg", "clock ms", "P(detect)", "clutter %", "GOSPA %", "CPU s")
+    print(f"{'worst of the seeds':20}", *(f"{heading:>9}" for heading in headings))
+    for kind in kinds:
+        if kind not in KINDS:
+            {"udacity": udacity, "autoferry": autoferry}[kind]()
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+            worst = np.max([trial(kind, seed, Path(folder)) for seed in seeds], axis=0)
+        print(f"{kind:20}", *(f"{value:9.3f}" for value in worst), flush=True)
+
+
+if __name__ == "__main__":
+    main()
