@@ -130,4 +130,5 @@ class Daemon:
     def __exit__(self, *exception):
         if self.process:
             self.stop()
+            print((self.folder / "log").read_text()[-5000:])  # pytest shows it if the test fails
         shutil.rmtree(self.folder)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Side = Literal["input", "output"]
 
 
-def add_config(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML configuration")
 
 

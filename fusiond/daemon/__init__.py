@@ -1,0 +1,1 @@
+"""The service around the engine: sockets, the loop, health, recording and systemd."""

@@ -1,0 +1,114 @@
+"""Who may reach the daemon: CURVE with a list of clients, and ipc paths that are its alone."""
+
+import errno
+import fcntl
+import os
+import socket as unix
+from contextlib import ExitStack
+from pathlib import Path
+
+import zmq
+
+from fusiond import keys
+from fusiond.config import ConfigError
+from fusiond.config.service import SecurityConfig
+from fusiond.daemon.logs import Throttle
+
+
+class Keyring:
+    """The keys that a configuration names. `folder` is where its relative paths start."""
+
+    def __init__(self, settings: SecurityConfig, folder: Path) -> None:
+        self.pair: tuple[bytes, bytes] | None = None
+        self.allowed: frozenset[bytes] = frozenset()
+        if settings.secret_key is None:
+            return
+        key = "security.secret_key"
+        try:
+            self.pair = keys.read_pair(folder / settings.secret_key)
+            key = "security.allowed_clients"
+            clients = [keys.read_public(client, folder) for client in settings.allowed_clients]
+        except keys.BadKey as error:
+            raise ConfigError(f"{key}: {error}") from None
+        self.allowed = frozenset([self.pair[0], *clients])
+
+
+class Gate:
+    """Makes and binds the daemon's sockets. `cleanup` closes them."""
+
+    def __init__(self, settings: SecurityConfig, keyring: Keyring, cleanup: ExitStack) -> None:
+        self.keyring = keyring
+        self.turned_away = 0
+        self._cleanup, self._throttle = cleanup, Throttle()
+        self._umask = 0o117 if settings.ipc_access == "group" else 0o177
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        cleanup.callback(self._context.term)
+        if keyring.pair:  # without a ZAP handler, CURVE would admit any key
+            from zmq.auth.thread import ThreadAuthenticator
+
+            authenticator = ThreadAuthenticator(self._context)
+            authenticator.configure_curve_callback("fusiond", self)
+            authenticator.start()
+            cleanup.callback(authenticator.stop)
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """Whether a client's key is allowed. pyzmq calls this from its own thread."""
+        if key not in self.keyring.allowed:
+            self.turned_away += 1
+            self._throttle.warn("key", "client turned away", key=key.decode())
+        return key in self.keyring.allowed
+
+    def socket(self, kind: int, linger_ms: int = 0) -> "zmq.Socket[bytes]":
+        socket = self._context.socket(kind)
+        self._cleanup.callback(socket.close, linger_ms)
+        socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5  # notices a peer that lost power
+        socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 5
+        if self.keyring.pair:
+            socket.curve_publickey, socket.curve_secretkey = self.keyring.pair
+            socket.curve_server, socket.zap_domain = True, b"fusiond"
+        return socket
+
+    def monitor(self, socket: "zmq.Socket[bytes]", events: int) -> "zmq.Socket[bytes]":
+        """A socket that reports `events` of another, and must be read regularly."""
+        address = f"inproc://monitor-{id(socket)}"
+        socket.monitor(address, events)
+        monitor = self._context.socket(zmq.PAIR)
+        monitor.rcvhwm = 0  # a full queue would block all I/O
+        monitor.connect(address)
+        self._cleanup.callback(monitor.close, 0)
+        self._cleanup.callback(socket.disable_monitor)
+        return monitor
+
+    def bind(self, socket: "zmq.Socket[bytes]", endpoint: str) -> None:
+        """Raises OSError, naming the endpoint, if it cannot be had."""
+        socket.ipv6 = "[" in endpoint
+        try:
+            if endpoint.startswith("ipc://") and not endpoint.startswith("ipc://@"):
+                self._bind_path(socket, Path(endpoint.removeprefix("ipc://")))
+            else:
+                socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+        except (OSError, zmq.ZMQError) as error:
+            reason = error.strerror if isinstance(error, OSError) else zmq.strerror(error.errno or 0)
+            hint = "; is another fusiond running?" if error.errno == errno.EADDRINUSE else ""
+            raise OSError(f"cannot bind {endpoint}: {reason or error}{hint}") from None
+
+    def _bind_path(self, socket: "zmq.Socket[bytes]", path: Path) -> None:
+        # ZeroMQ would replace whatever is at the path, in use or not.
+        in_use = OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+        if os.path.lexists(path) and not path.is_socket():
+            raise OSError("a file that is no socket is in the way")
+        lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+        self._cleanup.callback(os.close, lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise in_use from None
+        with unix.socket(unix.AF_UNIX, unix.SOCK_STREAM | unix.SOCK_NONBLOCK) as probe:
+            if probe.connect_ex(str(path)) not in (errno.ENOENT, errno.ECONNREFUSED):
+                raise in_use
+        previous = os.umask(self._umask)  # a chmod afterwards would leave a moment open
+        try:
+            socket.bind(f"ipc://{path}")
+        finally:
+            os.umask(previous)
+        self._cleanup.callback(path.unlink, missing_ok=True)

@@ -1,0 +1,122 @@
+"""Input that waits for the engine, and the choice of what to shed when there is too much.
+
+Messages are served in the order they came. One that has waited too long is shed if its sensor has lately had
+more of the engine's time than any other, and has a newer message waiting. So floods share equally whatever
+time the other sensors leave.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import monotonic
+
+from fusiond import wire
+
+MAX_BYTES = 64 << 20
+ENTRY_BYTES = 120  # Python's own cost of a waiting message
+OVERLOAD_WAIT = 0.05  # s; replaces `max_wait` once a backlog has proved to be no passing burst
+OVERLOAD_ENDS = 1.0  # s after the last message was shed
+HALF_LIFE = 0.25  # s, of the memory of who used the engine
+POSE_COST = 50e-6  # s; a pose that takes longer is having scans fused, which their sensor pays for
+MAX_PACED, MAX_PACED_BYTES = 8 * wire.PACED_WINDOW, 512 << 10
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """The messages of one sensor."""
+
+    name: str | None
+    waiting: int = 0
+    used: float = 0.0  # s of the engine's time, fading
+    shed: int = 0
+
+
+class Backlog:
+    def __init__(
+        self, handle: Callable[[bytes, bytes], None], on_shed: Callable[[bytes], None] | None = None
+    ) -> None:
+        """`handle` takes a topic and a body, and `on_shed` a body."""
+        self.queue: deque[tuple[float, Lane, bytes, bytes]] = deque()
+        self.overloaded_until = 0.0
+        self._handle, self._on_shed = handle, on_shed
+        self._bytes = self._paced_bytes = 0
+        self._unknown, self._paced = Lane(None), Lane(None)
+        self._heaviest = self._last_scanner = self._unknown
+        self._lanes: dict[bytes, Lane] = {}
+        self._faded_at = 0.0
+        self.configure([], None, OVERLOAD_WAIT)
+
+    def configure(self, sensors: Iterable[str], pose_source: str | None, max_wait: float) -> None:
+        self._max_wait = max_wait
+        patterns = [b"(?!)"]
+        for name in sensors:
+            text = name.encode()
+            self._lanes.setdefault(text, Lane(name))
+            size = len(text)
+            headers = [bytes([0xA0 + size])] * (size < 32) + [bytes([0xD9, size % 256])] * (size < 256)
+            headers += [b"\xda" + size.to_bytes(2, "big"), b"\xdb" + size.to_bytes(4, "big")]
+            patterns.append(b"(?:%b)(%b)" % (b"|".join(map(re.escape, headers)), re.escape(text)))
+        # Finds the sensor's name in the msgpack bytes, since shedding must cost far less than decoding.
+        self._find_sensor = re.compile(b"sensor(?:%b)" % b"|".join(patterns)).search
+        self._poses = self._lanes[pose_source.encode()] if pose_source else None
+
+    @property
+    def shed(self) -> dict[str | None, int]:
+        """Totals by sensor; under None, those of messages that named none."""
+        return {lane.name: lane.shed for lane in (self._unknown, *self._lanes.values())}
+
+    def add(self, topic: bytes, body: bytes, now: float) -> bool:
+        """Returns whether there is room for more."""
+        if topic and self._paced.waiting < MAX_PACED and self._paced_bytes < MAX_PACED_BYTES:
+            lane = self._paced  # its senders wait for the engine, so it is short and is never shed
+            self._paced_bytes += len(body)
+        elif topic == wire.RECEIPT:
+            return True  # will be asked for again
+        else:
+            found = self._find_sensor(body)
+            lane = self._lanes[found[found.lastindex]] if found else self._unknown  # type: ignore[index]
+        lane.waiting += 1
+        self.queue.append((now, lane, topic, body))
+        self._bytes += len(body) + ENTRY_BYTES
+        return self._bytes < MAX_BYTES
+
+    def serve(self, now: float, duration: float) -> float:
+        """Handles or sheds messages until the engine has worked for `duration`. Returns the time."""
+        self._fade(now)
+        queue, handle, paced = self.queue, self._handle, self._paced
+        max_wait = min(OVERLOAD_WAIT, self._max_wait) if now < self.overloaded_until else self._max_wait
+        while queue and duration > 0.0:
+            arrived, lane, topic, body = queue.popleft()
+            lane.waiting -= 1
+            too_long = now - arrived > max_wait or self._bytes >= MAX_BYTES
+            self._bytes -= len(body) + ENTRY_BYTES
+            if too_long and lane is self._heaviest and lane.waiting:
+                self.overloaded_until = now + OVERLOAD_ENDS
+                lane.shed += 1
+                if self._on_shed:
+                    self._on_shed(body)
+                continue
+            began = monotonic()
+            handle(topic, body)
+            now = monotonic()
+            cost = now - began
+            duration -= cost
+            if lane is paced:
+                self._paced_bytes -= len(body)
+                continue
+            if lane is not self._poses:
+                self._last_scanner = lane
+            elif cost > POSE_COST:
+                self._last_scanner.used += cost - POSE_COST
+                cost = POSE_COST
+            lane.used += cost
+            if lane.used > self._heaviest.used:
+                self._heaviest = lane
+        return now
+
+    def _fade(self, now: float) -> None:
+        if now - self._faded_at > HALF_LIFE / 4:
+            kept, self._faded_at = 0.5 ** ((now - self._faded_at) / HALF_LIFE), now
+            for lane in (self._unknown, *self._lanes.values()):
+                lane.used *= kept

@@ -1,0 +1,151 @@
+"""The fusing loop: receive all that is waiting, fuse, publish."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import zmq
+
+from fusiond import wire
+from fusiond.daemon.backlog import Backlog
+from fusiond.daemon.inlet import SURPLUS, Inlet
+from fusiond.daemon.logs import Throttle
+from fusiond.daemon.outlet import Outlet
+from fusiond.daemon.recorder import Recorder
+from fusiond.messages import MessageError, Scan, TrackFrame
+
+if TYPE_CHECKING:
+    from fusiond.tracking.tracker import Tracker
+
+CHORE_INTERVAL = 0.04  # s
+PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts
+RECEIVE_SLICE, FUSE_SLICE = 0.01, 0.002  # s of each in turn; receiving must outpace fusing, to shed in time
+_NOBLOCK = int(zmq.NOBLOCK)
+
+
+class Loop:
+    def __init__(self, tracker: "Tracker", inlet: Inlet, outlet: Outlet, recorder: Recorder | None) -> None:
+        self.backlog = Backlog(self._handle, recorder.add_shed if recorder else None)
+        self.picture: TrackFrame | None = None  # the last one published
+        self.latencies: deque[float] = deque(maxlen=1024)  # s from a picture's oldest input to its sending
+        self.undecodable: Counter[str] = Counter()  # refused before the tracker saw them, by cause
+        self.faults = 0  # messages on which the engine failed
+        self._tracker, self._inlet, self._outlet, self._recorder = tracker, inlet, outlet, recorder
+        self._throttle = Throttle()
+        self._unpublished = False
+        self._scan_time = -math.inf
+        self._waiting_since = self._publish_due = 0.0
+        self._published_at = math.inf  # infinite while no picture can go stale
+
+    def run(self, chores: Callable[[float], bool]) -> None:
+        """Calls `chores` with the time at short intervals, busy or not, until it returns False."""
+        receive, has_more, queue = self._inlet.receive, self._inlet.has_more, self.backlog.queue
+        chores_due = now = 0.0
+        while True:
+            if queue:
+                now = self._work_off(self._receive_waiting())
+            else:
+                try:
+                    topic, body = receive(0)
+                except zmq.Again:
+                    now = monotonic()
+                else:
+                    self._waiting_since = now = monotonic()
+                    if has_more():
+                        self.backlog.add(topic, body, now)
+                    else:
+                        self._handle(topic, body)
+                        if self._unpublished:
+                            self._publish()
+            if now >= chores_due:
+                chores_due = now + CHORE_INTERVAL
+                self._publish_silence(now)
+                if not chores(now):
+                    return
+
+    def _receive_waiting(self) -> float:
+        receive, add = self._inlet.receive, self.backlog.add
+        now = monotonic()
+        deadline = now + RECEIVE_SLICE
+        try:
+            while now < deadline:
+                topic, body = receive(_NOBLOCK)
+                if not add(topic, body, now):
+                    break
+                now = monotonic()
+        except zmq.Again:
+            pass
+        return now
+
+    def _work_off(self, now: float) -> float:
+        queue = self.backlog.queue
+        if not self._unpublished:
+            self._waiting_since, self._publish_due = queue[0][0], now + PUBLISH_INTERVAL
+        now = self.backlog.serve(now, FUSE_SLICE)
+        if self._unpublished and (not queue or now >= self._publish_due):
+            self._publish()
+        return now
+
+    def _handle(self, topic: bytes, body: bytes) -> None:
+        if topic == wire.RECEIPT:
+            self._inlet.confirm(body)
+            return
+        try:
+            if topic == SURPLUS:
+                raise MessageError("too_many_frames", "a message is one frame, or a topic and one frame")
+            message = wire.decode(body)
+        except MessageError as error:
+            self.undecodable[error.cause] += 1
+            self._log_refusal(error)
+            if self._recorder:
+                self._recorder.add_undecodable(body)
+            return
+        if self._recorder:
+            self._recorder.add_input(body)
+        try:
+            scan = self._tracker.feed(message)
+        except MessageError as error:
+            self._log_refusal(error)
+            return
+        except Exception:
+            self.faults += 1
+            self._throttle.warn("fault", "engine fault", exc_info=True)
+            return
+        if scan:
+            self._unpublished, self._scan_time = True, scan[0]
+            if self._waiting_since >= self._outlet.next_look:
+                self._outlet.look(self._waiting_since)
+            if b"detections" in self._outlet.wanted:
+                self._publish_detections(scan)
+        elif self._scan_time > (self.picture.t if self.picture else -math.inf):
+            self._unpublished = True  # this may be the pose that a scan was waiting for
+        if topic and self._unpublished:  # stored data is no backlog, however fast it comes
+            self._publish()
+
+    def _publish(self) -> None:
+        self._unpublished = False
+        if self.picture or self._tracker.started:
+            self.picture = picture = self._tracker.picture()
+            self._outlet.publish_picture(picture)
+            self._published_at = now = monotonic()
+            self.latencies.append(now - self._waiting_since)
+
+    def _publish_detections(self, scan: Scan) -> None:
+        tracker = self._tracker
+        places, sensor = tracker.place(scan), tracker.sensor_names[scan.slot]
+        if len(places) or not scan.rows:  # there are none while it lacks a pose
+            message = wire.detections_message(tracker.epoch, scan.t, sensor, places, tracker.platform)
+            self._outlet.publish(b"detections", message)
+
+    def _publish_silence(self, now: float) -> None:
+        self._outlet.look(now)
+        if now - self._published_at > self._tracker.coast_limit and not self._unpublished:
+            self._published_at, self._scan_time = math.inf, -math.inf
+            self.picture = self._tracker.empty_picture()
+            self._outlet.publish_picture(self.picture)
+
+    def _log_refusal(self, error: MessageError) -> None:
+        sensor, cause = error.sensor, error.cause
+        self._throttle.warn((sensor, cause), "refused", sensor=sensor, cause=cause, detail=str(error))

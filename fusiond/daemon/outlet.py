@@ -1,0 +1,64 @@
+"""The output socket."""
+
+from typing import Any
+
+import zmq
+
+from fusiond import wire
+from fusiond.config.service import OutputConfig
+from fusiond.daemon.access import Gate
+from fusiond.daemon.queues import QueueLimit
+from fusiond.messages import TrackFrame
+
+LOOK_INTERVAL = 0.001  # s between looks for new subscribers, at most
+_TOPICS = [topic.encode() for topic in wire.TOPICS]
+_EVENTS, _POLLIN, _SNDMORE = zmq.EVENTS, int(zmq.POLLIN), int(zmq.SNDMORE)
+_send = zmq.backend.Socket.send  # without pyzmq's Python wrapper
+
+
+class Outlet:
+    """An XPUB socket, so that a topic is encoded only while someone subscribes to it."""
+
+    def __init__(self, settings: OutputConfig, gate: Gate) -> None:
+        self._socket = socket = gate.socket(zmq.XPUB, linger_ms=200)
+        self.limit = QueueLimit(socket, zmq.SNDHWM)
+        socket.xpub_verbose = True  # every subscription is reported, not only a topic's first
+        socket.maxmsgsize = 4096  # consumers send nothing but handshakes and subscriptions
+        self.wanted: set[bytes] = set()
+        self.status_requested = False
+        self.next_look = 0.0
+        self._prefixes: set[bytes] = set()
+        self._encoder = wire.Encoder()
+        for endpoint in settings.bind:
+            gate.bind(socket, endpoint)
+
+    def look(self, now: float) -> None:
+        """Takes in changes of subscriptions."""
+        self.next_look = now + LOOK_INTERVAL
+        for _ in range(100):
+            if not self._socket.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
+                return
+            change = self._socket.recv()
+            prefix = change[1:]
+            if change[:1] == b"\x00":  # its last subscriber has left
+                self._prefixes.discard(prefix)
+            elif change[:1] == b"\x01" and any(topic.startswith(prefix) for topic in _TOPICS):
+                self._prefixes.add(prefix)
+                self.status_requested |= b"status".startswith(prefix)
+            self.wanted = {topic for topic in _TOPICS if topic.startswith(tuple(self._prefixes))}
+
+    def publish_picture(self, frame: TrackFrame) -> None:
+        if b"columns" in self.wanted:
+            self._send(b"columns", self._encoder.columns(frame))
+        if b"tracks" in self.wanted:
+            self._send(b"tracks", self._encoder.tracks(frame))
+
+    def publish(self, topic: bytes, message: dict[str, Any]) -> None:
+        if topic in self.wanted:
+            self._send(topic, self._encoder.pack(message))
+
+    def _send(self, topic: bytes, data: bytes) -> None:
+        if len(data) > self.limit.largest:
+            self.limit.fit(len(data))
+        _send(self._socket, topic, _SNDMORE)
+        _send(self._socket, data)

@@ -1,0 +1,159 @@
+"""The daemon's life: start, chores, reload and stop."""
+
+import gc
+import os
+import signal
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import fusiond
+from fusiond.config import Config, ConfigError, load_config
+from fusiond.config.service import ServiceConfig
+from fusiond.daemon.access import Gate, Keyring
+from fusiond.daemon.inlet import Inlet
+from fusiond.daemon.logs import log, logging_to_stderr
+from fusiond.daemon.loop import Loop
+from fusiond.daemon.outlet import Outlet
+from fusiond.daemon.recorder import Recorder
+from fusiond.daemon.status import Reporter
+from fusiond.daemon.systemd import Notifier
+
+if TYPE_CHECKING:
+    from fusiond.daemon.metrics import Metrics
+    from fusiond.tracking.tracker import Tracker
+
+STATUS_INTERVAL = 1.0  # s
+RELOADABLE = {("input", "max_wait"), ("security", "allowed_clients")}  # of the daemon's own tables
+
+
+def serve(config_path: Path | None, record_to: Path | None = None) -> None:
+    """Runs the daemon until SIGTERM or SIGINT. Must be called from the main thread."""
+    with logging_to_stderr(), ExitStack() as cleanup:
+        _Service(config_path, record_to, cleanup).run()
+
+
+class _Service:
+    def __init__(self, config_path: Path | None, record_to: Path | None, cleanup: ExitStack) -> None:
+        self._path, self._folder = config_path, config_path.parent if config_path else Path()
+        self._notifier = Notifier()
+        self._starting, self._stop_asked, self._reload_asked = True, False, False
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        config = load_config(config_path)
+        keyring = Keyring(config.security, self._folder)
+        self._metrics: Metrics | None = None
+        if config.metrics.enabled:
+            from fusiond.daemon import metrics
+
+            self._metrics = metrics.Metrics(config.metrics, cleanup)
+        self._tracker = tracker = self._load_engine(config)
+        self._starting = False
+        # Sockets open last, so that one which answers belongs to a daemon that is ready.
+        self._gate = Gate(config.security, keyring, cleanup)
+        self._inlet, self._outlet = Inlet(config.input, self._gate), Outlet(config.output, self._gate)
+        self._recorder = None
+        if directory := record_to or (config.record.directory and self._folder / config.record.directory):
+            self._recorder = Recorder(directory, config, tracker.epoch)
+            cleanup.callback(self._recorder.close)
+        self._loop = Loop(tracker, self._inlet, self._outlet, self._recorder)
+        self._loop.backlog.configure(config.sensors, config.pose_source, config.input.max_wait)
+        self._reporter = Reporter(tracker, self._loop, self._recorder, time.monotonic())
+        self._status_due = 0.0
+
+    def run(self) -> None:
+        # What exists now stays for good, and the loop makes next to no cycles: keep the collector out of it.
+        gc.freeze()
+        gc.set_threshold(50_000, 10, 100)
+        gc.enable()
+        config = self._tracker.config
+        sockets = {"input": [*config.input.bind, *config.input.connect], "output": [*config.output.bind]}
+        log.info("ready", **sockets, sensors=[*config.sensors], epoch=self._tracker.epoch)
+        self._notifier.ready()
+        self._loop.run(self._chores)
+        self._notifier.stopping()
+        status = self._reporter.status(time.monotonic())
+        log.info(
+            "stopped", **{key: status[key] for key in ("received", "fused", "refused", "shed", "backlog")}
+        )
+
+    def _load_engine(self, config: Config) -> "Tracker":
+        announced = False
+
+        def on_compile() -> None:
+            nonlocal announced
+            if not announced:
+                announced = True
+                gc.enable()
+                log.info("compiling", detail="about half a minute, once; later starts use the cache")
+                self._notifier.status("compiling")
+
+        return fusiond.Tracker(config, epoch=time.time_ns() // 1_000_000, on_compile=on_compile)
+
+    def _on_signal(self, number: int, frame: Any) -> None:
+        if number == signal.SIGHUP:
+            self._reload_asked = True
+        elif self._starting:  # nothing is open yet, and the compiler would swallow an exception
+            os._exit(0)
+        else:
+            self._stop_asked = True
+
+    def _chores(self, now: float) -> bool:
+        self._notifier.feed_watchdog(now)
+        self._reporter.log_events(now)
+        if self._recorder:
+            self._recorder.flush(self._tracker.epoch)
+        if self._reload_asked:
+            self._reload_asked = False
+            self._notifier.reloading()
+            self._reload()
+            self._notifier.ready()
+        if now >= self._status_due:
+            self._status_due = max(self._status_due + STATUS_INTERVAL, now + STATUS_INTERVAL / 2)
+            self._inlet.tend()
+            self._outlet.limit.relax()
+            if self._recorder:
+                self._recorder.tend(now)
+            self._publish_status(now)
+        elif self._outlet.status_requested:
+            self._publish_status(now)
+        return not self._stop_asked
+
+    def _publish_status(self, now: float) -> None:
+        self._outlet.status_requested = False
+        status = self._reporter.status(now)
+        status |= {"turned_away": self._gate.turned_away, "disconnects": self._inlet.disconnects}
+        self._outlet.publish(b"status", status)
+        self._notifier.status("; ".join(problem.split(";")[0] for problem in status["problems"]) or "healthy")
+        if self._metrics:
+            self._metrics.status = status
+
+    def _reload(self) -> None:
+        try:
+            config = load_config(self._path)
+            keyring = Keyring(config.security, self._folder)
+            rekeyed = keyring.pair != self._gate.keyring.pair
+            if key := _needs_restart(self._tracker.config, config) or (rekeyed and "security.secret_key"):
+                raise ConfigError(f"{key}: this change needs a restart")
+            self._tracker.reconfigure(config)
+        except ConfigError as error:
+            log.error("reload refused", detail=f"{error}; the old settings stay")
+            return
+        if removed := self._gate.keyring.allowed - keyring.allowed:
+            detail = "they can no longer connect, but cutting a connection that is open needs a restart"
+            log.warning("keys removed", keys=sorted(key.decode() for key in removed), detail=detail)
+        self._gate.keyring = keyring
+        self._loop.backlog.configure(config.sensors, config.pose_source, config.input.max_wait)
+        if self._recorder:
+            self._recorder.add_config(config)
+        log.info("reloaded", sensors=[*config.sensors])
+
+
+def _needs_restart(old: Config, new: Config) -> str | None:
+    """The first key of the daemon's own tables that differs and cannot change while it runs."""
+    for table in ServiceConfig.model_fields:
+        for key, value in getattr(old, table):
+            if value != getattr(getattr(new, table), key) and (table, key) not in RELOADABLE:
+                return f"{table}.{key}"
+    return None
