@@ -21,7 +21,7 @@ MAX_NESTED = 200_000  # lists, maps and extension values in one message
 # Topic frames of a sender that waits for the daemon: see docs/protocol.md.
 PACED = b"\xc1paced"  # 0xc1 is in neither UTF-8 nor msgpack, so no other topic or message starts so
 RECEIPT = b"\xc1receipt"
-PACED_WINDOW = 64  # messages such a sender may have under way
+PACED_WINDOW = 32  # messages such a sender may have under way
 
 _SMALL = 1024  # bytes that cannot cost much to decode, whatever they claim to hold
 _FEW_TRACKS = 4  # up to here numpy's overhead outweighs its speed

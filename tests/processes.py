@@ -128,7 +128,9 @@ class Daemon:
             raise
 
     def __exit__(self, *exception):
+        status = None
         if self.process:
-            self.stop()
+            status = self.stop()
             print((self.folder / "log").read_text()[-5000:])  # pytest shows it if the test fails
         shutil.rmtree(self.folder)
+        assert status not in (-signal.SIGSEGV, -signal.SIGABRT), "the daemon crashed"

@@ -50,6 +50,7 @@ class InputConfig(Section):
 
 class OutputConfig(Section):
     bind: Annotated[Endpoints, Field(min_length=1)] = ("tcp://127.0.0.1:5571",)
+    queue: Annotated[int, Field(ge=2, le=100_000, strict=True)] = 256  # messages kept for a slow consumer
 
 
 class SecurityConfig(Section):

@@ -19,7 +19,7 @@ OVERLOAD_WAIT = 0.05  # s; replaces `max_wait` once a backlog has proved to be n
 OVERLOAD_ENDS = 1.0  # s after the last message was shed
 HALF_LIFE = 0.25  # s, of the memory of who used the engine
 POSE_COST = 50e-6  # s; a pose that takes longer is having scans fused, which their sensor pays for
-MAX_PACED, MAX_PACED_BYTES = 8 * wire.PACED_WINDOW, 512 << 10
+MAX_PACED, MAX_PACED_BYTES = 16 * wire.PACED_WINDOW, 512 << 10
 
 
 @dataclass(slots=True, eq=False)

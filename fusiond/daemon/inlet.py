@@ -10,10 +10,10 @@ from fusiond.config import ConfigError
 from fusiond.config.service import InputConfig
 from fusiond.daemon.access import Gate
 from fusiond.daemon.logs import Throttle
-from fusiond.daemon.queues import QueueLimit
 
 # ZeroMQ hangs up on a larger frame without a word, so smaller ones above the limit are let in to be refused.
 MAX_FRAME_BYTES = 64 << 20
+MAX_QUEUED = 256  # messages of each sender; the backlog takes them over every few milliseconds
 IDLE_MS = 50
 SURPLUS = b"\xc1surplus"  # stands for the topic of a message with more than two frames
 
@@ -27,8 +27,7 @@ class Inlet:
     def __init__(self, settings: InputConfig, gate: Gate) -> None:
         self._socket = socket = gate.socket(zmq.XSUB)
         self._recv, self._get = socket.recv, socket.get
-        self._limit = QueueLimit(socket, zmq.RCVHWM)
-        socket.maxmsgsize, socket.rcvtimeo = MAX_FRAME_BYTES, IDLE_MS
+        socket.maxmsgsize, socket.rcvtimeo, socket.rcvhwm = MAX_FRAME_BYTES, IDLE_MS, MAX_QUEUED
         socket.send(b"\x01")  # subscribes to everything
         self.disconnects = 0
         self._throttle = Throttle()
@@ -43,13 +42,11 @@ class Inlet:
         """A message's topic, empty if it has none, and its body. Raises zmq.Again after IDLE_MS."""
         frame = self._recv(flags)
         # Asking whether more frames follow costs more than decoding, so a plain map is spared that.
-        if frame[:2] in _MAP_STARTS and 20 < len(frame) <= self._limit.largest:
+        if frame[:2] in _MAP_STARTS and len(frame) > 20:
             return b"", frame
         topic, frames = b"", 1
         while self._get(_RCVMORE):
             topic, frame, frames = frame, self._recv(), frames + 1
-        if len(frame) > self._limit.largest:
-            self._limit.fit(len(frame))
         if frames == 1 and frame.startswith(wire.RECEIPT) and len(frame) <= 32:
             return wire.RECEIPT, frame
         return SURPLUS if frames > 2 else wire.PACED if topic == wire.PACED else b"", frame
@@ -62,7 +59,6 @@ class Inlet:
 
     def tend(self) -> None:
         """Revives connections that ZeroMQ has given up. Call it about once a second."""
-        self._limit.relax()
         suspects = self._cut_off.copy()
         while self._monitor.poll(0):
             event = recv_monitor_message(self._monitor)

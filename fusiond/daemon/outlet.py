@@ -7,7 +7,6 @@ import zmq
 from fusiond import wire
 from fusiond.config.service import OutputConfig
 from fusiond.daemon.access import Gate
-from fusiond.daemon.queues import QueueLimit
 from fusiond.messages import TrackFrame
 
 LOOK_INTERVAL = 0.001  # s between looks for new subscribers, at most
@@ -21,7 +20,7 @@ class Outlet:
 
     def __init__(self, settings: OutputConfig, gate: Gate) -> None:
         self._socket = socket = gate.socket(zmq.XPUB, linger_ms=200)
-        self.limit = QueueLimit(socket, zmq.SNDHWM)
+        socket.sndhwm = settings.queue  # once only: libzmq 4.3 can crash if it changes while a peer leaves
         socket.xpub_verbose = True  # every subscription is reported, not only a topic's first
         socket.maxmsgsize = 4096  # consumers send nothing but handshakes and subscriptions
         self.wanted: set[bytes] = set()
@@ -58,7 +57,5 @@ class Outlet:
             self._send(topic, self._encoder.pack(message))
 
     def _send(self, topic: bytes, data: bytes) -> None:
-        if len(data) > self.limit.largest:
-            self.limit.fit(len(data))
         _send(self._socket, topic, _SNDMORE)
         _send(self._socket, data)

@@ -112,7 +112,6 @@ class _Service:
         if now >= self._status_due:
             self._status_due = max(self._status_due + STATUS_INTERVAL, now + STATUS_INTERVAL / 2)
             self._inlet.tend()
-            self._outlet.limit.relax()
             if self._recorder:
                 self._recorder.tend(now)
             self._publish_status(now)
