@@ -11,7 +11,7 @@ from fusiond.messages import MAX_TRACKS
 class Extent(Section):
     """How far from a track, in metres, a further return still belongs to the same object."""
 
-    along: NonNegative = 2.5  # its direction of travel
+    along: NonNegative = 3.0  # its direction of travel
     across: NonNegative = 1.5
 
 

@@ -34,8 +34,12 @@ def associate(tables: Tables, views: int) -> None:
     for n in range(views):
         view, shared = tables.views[n], False
         for k in range(view.first, view.last):
-            pairs[k].claim = pairs[k].probability = 0.0
-            shared |= detections[pairs[k].detection].suitors > 1
+            pair, detection = pairs[k], detections[pairs[k].detection]
+            if detection.extras > 0.0 and not tables.tracks[view.row].extended:
+                # No track should live off the further returns of another.
+                pair.weight *= detection.background / (detection.background + detection.extras)
+            pair.claim = pair.probability = 0.0
+            shared |= detection.suitors > 1
         _exchange(view, pairs, detections)
         tables.views[contested].contested = n  # a list, threaded through the first views
         contested += shared

@@ -12,7 +12,6 @@ from fusiond.tracking import clutter, grid
 from fusiond.tracking.detections import measured
 from fusiond.tracking.existence import is_confirmed
 from fusiond.tracking.extent import absorb, covers
-from fusiond.tracking.gating import per_metre
 from fusiond.tracking.tables import Tables
 
 LEAST_UNEXPLAINED = 0.1
@@ -51,7 +50,7 @@ def start_track(
     track.confirmed_at = track.close_since = track.close_until = math.inf
     track.sensors = track.swept = 1 << sensor.slot
     track.missed = track.doubted = track.blocked = 0
-    track.spread = track.extra_returns = 0.0
+    track.spread_xx = track.spread_xy = track.spread_yy = track.extra_returns = 0.0
     track.wary = track.extended = track.fused_returns = 0
     track.last_slot = sensor.slot
     start(filter, track, tables.states[row])
@@ -68,8 +67,9 @@ def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Reco
         row = tables.views[detection.host].row
         if covers(tables.tracks[row], settings, sensor, detection):
             return int(row)
-    scale0, scale1 = per_metre(linearise(sensor, (detection.x, detection.y, 0.0, 0.0)))
-    reach0, reach1 = settings.across * scale0, settings.across * scale1
+    H = linearise(sensor, (detection.x, detection.y, 0.0, 0.0))
+    reach0 = settings.across * math.sqrt(H[0][0] ** 2 + H[0][1] ** 2)
+    reach1 = settings.across * math.sqrt(H[1][0] ** 2 + H[1][1] ** 2)
     for n in range(grid.gather(tables.spatial, index, detection.z0, detection.z1, reach0, reach1)):
         row = tables.detections[tables.spatial.found[n]].started
         if row >= 0 and covers(tables.tracks[row], settings, sensor, detection):
@@ -85,9 +85,7 @@ def use_leftovers(
     for n in range(detections):
         detection = tables.detections[n]
         unexplained = 1.0 - detection.explained
-        if unexplained < LEAST_UNEXPLAINED:
-            continue
-        if can_place(sensor):
+        if unexplained > LEAST_UNEXPLAINED and can_place(sensor):
             host = _find_host(tables, sensor, index, detection)
             if host < 0 and detection.birth > 0.0:
                 detection.started = start_track(
@@ -99,4 +97,4 @@ def use_leftovers(
                 if track.extended and is_confirmed(track):
                     memory.associated += 1.0
                     continue
-        clutter.count_false(memory, detection.cell, unexplained * (1.0 - detection.birth))
+        clutter.count_false(memory, detection.cell, max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth))

@@ -70,7 +70,10 @@ class Clock:
     def believes(self, source: Source, t: float) -> bool:
         """Whether t fits the times so far. If so, the clock moves on to it."""
         if not -self.max_lateness <= t - self.pace.newest <= self._reach:
-            return False
+            # Until the pace is known, a sensor's own second message may come a slow sweep later.
+            starting = self.pace.newest - self._started_at < SAME_INSTANT
+            if not (starting and t > self.pace.newest and t - source.pace.newest <= FIRST_REACH):
+                return False
         self.accept(source, t)
         return True
 
@@ -78,10 +81,9 @@ class Clock:
         pace = self.pace
         if t > pace.newest:
             pace.advance(t)
-            if t - self._started_at >= SAME_INSTANT:
-                self._reach = max(self.max_lateness + pace.step, 2.5 * pace.step, LEAST_REACH)
-            else:
-                self._reach, self._started_at = FIRST_REACH, min(self._started_at, t)
+            self._reach = max(self.max_lateness + pace.step, 2.5 * pace.step, LEAST_REACH)
+            if t < self._started_at:
+                self._started_at = t
         if t > source.pace.newest:
             source.pace.advance(t)
         if source.strays:

@@ -98,7 +98,9 @@ def density(sensor: Record, memory: Record, background: Background, cell: int) -
     """False detections per square metre and sweep: the cell's own count, shrunk towards the sensor's mean."""
     exposure = memory.looks * min(sensor.cell_areas[cell], background.area)
     uniform_exposure = TRUST_IN_UNIFORM * background.area / background.clutter
-    return float((memory.cells[cell] + TRUST_IN_UNIFORM) / (exposure + uniform_exposure))
+    mean = (memory.cells[cell] + TRUST_IN_UNIFORM) / (exposure + uniform_exposure)
+    # A source of clutter seldom fills its cell, and tracks thrive wherever the density is put too low.
+    return float(mean + max(mean - 2.0 * background.clutter / background.area, 0.0))
 
 
 @inline

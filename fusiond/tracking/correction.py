@@ -16,6 +16,7 @@ from fusiond.tracking.detections import measured
 from fusiond.tracking.existence import allow_for_exit, confirm, is_confirmed, note_hit, note_miss, weigh
 from fusiond.tracking.extent import note_first_return
 from fusiond.tracking.gating import innovation_of, noise_of
+from fusiond.tracking.ghosts import is_suspect
 from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.01  # a weight below which an update changes nothing that matters
@@ -70,7 +71,9 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
         view = tables.views[n]
         track, state = tables.tracks[view.row], tables.states[view.row]
         for k in range(view.first, view.last):
-            tables.detections[pairs[k].detection].explained += pairs[k].probability
+            detection = tables.detections[pairs[k].detection]
+            detection.explained += pairs[k].probability
+            detection.accounted += pairs[k].probability * is_confirmed(track)
         best, detected = likeliest(view, pairs)
         # Likelier to have been detected than to be there unseen?
         unseen = (track.visible * (1.0 - view.seen) + track.hidden) / (1.0 - track.visible * view.seen)
@@ -87,7 +90,8 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
         if hit:
             note_hit(track, sensor, memory)
             note_first_return(track)
-            if not is_confirmed(track) and track.visible >= settings.confirm:
+            ripe = not is_confirmed(track) and track.visible >= settings.confirm
+            if ripe and not is_suspect(tables, track, sensor):
                 confirm(track, tables.scene[0])
         elif view.seen > 0.0:
             note_miss(track, sensor, memory)

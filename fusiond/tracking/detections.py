@@ -36,18 +36,17 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
         if placed:
             x, y = place(sensor, z)
             detection.x, detection.y = to_tracks_frame(sensor, x, y)
-            if x * x + y * y < sensor.min_range**2 or excluded(
-                sensor, tables.edges, detection.x, detection.y
-            ):
+            distance = math.sqrt(x * x + y * y)
+            if distance < sensor.min_range or excluded(sensor, tables.edges, detection.x, detection.y):
                 continue
-            farthest = max(farthest, x * x + y * y)
+            farthest = max(farthest, distance)
             detection.cell = clutter.cell_of(x, y)
             false, per_unit = (
                 clutter.density(sensor, memory, background, detection.cell),
                 area_per_unit(sensor, z),
             )
             # Out of view no miss would ever end a false track, so none starts there.
-            if sensor.starts_tracks and in_view(sensor, detection.x, detection.y):
+            if distance <= sensor.start_range and in_view(sensor, detection.x, detection.y):
                 new = background.births / background.area
         detection.crowding = false
         if scored:
@@ -56,11 +55,11 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
         detection.birth = min(new / (new + false), MAX_BIRTH)
         detection.background = false / (1.0 - detection.birth) * per_unit
         detection.z0, detection.z1, detection.z2 = z
-        detection.claims = detection.explained = 0.0
+        detection.claims = detection.explained = detection.accounted = detection.extras = 0.0
         detection.host = detection.started = -1
         detection.host_distance, detection.suitors = math.inf, 0
         count += 1
-    frontier.extend(memory, sensor, math.sqrt(farthest) if placed else math.inf)
+    frontier.extend(memory, sensor, farthest if placed else math.inf)
     memory.detections += rows
     memory.ignored += rows - count
     return count

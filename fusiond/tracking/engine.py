@@ -178,7 +178,8 @@ def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tup
     _assign(
         row,
         slot=slot,
-        starts_tracks=detector.starts_tracks,
+        start_range=(detector.max_start_range or math.inf) if detector.starts_tracks else -1.0,
+        trusted_range=detector.trusted_range or math.inf,
         first_edge=first_edge,
         last_edge=len(edges),
         clutter_per_scan=math.nan if detector.clutter_per_scan is None else detector.clutter_per_scan,

@@ -10,6 +10,7 @@ from fusiond.tracking.geometry import excluded, in_view
 from fusiond.tracking.tables import Tables
 
 HIDDEN_SHARE = 0.5  # of objects that drop out of sight, those that are only hidden
+HIDING_HITS = 5  # a track with fewer is too vague to be known again
 RETURN_RATE = 0.7  # 1/s at which a hidden object reappears
 MAX_LEAVE = 0.03  # in one step, so that a slow sensor's single miss does not end a track
 BLOCKED_FACTOR = 0.1  # on the detection probability of a sensor that keeps missing what others see
@@ -33,7 +34,7 @@ def aged(track: Record, settings: Record, dt: float) -> tuple[float, float]:
     """The probabilities that the object is visible and that it is hidden, dt seconds on."""
     leaving = track.visible * min(settings.leave_rate * dt, MAX_LEAVE)
     returning = track.hidden * min(RETURN_RATE * dt, 0.5)
-    hiding = leaving * HIDDEN_SHARE if is_confirmed(track) else 0.0
+    hiding = leaving * HIDDEN_SHARE if track.hits >= HIDING_HITS and is_confirmed(track) else 0.0
     return track.visible - leaving + returning, track.hidden - returning + hiding
 
 
@@ -59,7 +60,8 @@ def chance_of_seeing(track: Record, sensor: Record, edges: Table) -> float:
 
 @inline
 def allow_for_exit(track: Record, sensor: Record, memories: Table, seen: float, hit: bool) -> None:
-    if seen > 0.0 and is_confirmed(track) and frontier.is_past(track, memories[sensor.slot]):
+    regular = (track.sensors & ~track.blocked) >> sensor.slot & 1
+    if regular and seen > 0.0 and is_confirmed(track) and frontier.is_past(track, memories[sensor.slot]):
         leaving = track.visible * frontier.chance_of_exit(track, sensor, memories, seen, hit)
         if not hit:
             track.visible, track.hidden = track.visible - leaving, track.hidden + HIDDEN_SHARE * leaving

@@ -5,7 +5,7 @@ from typing import Any
 
 from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, inline, kernel
-from fusiond.models.algebra import dot, times
+from fusiond.models.algebra import Vector, dot, times
 from fusiond.models.measurement import (
     Jacobian,
     Measurement,
@@ -33,18 +33,18 @@ _TAIL_HEIGHTS = tuple(TAIL_SHARE * TAIL_VARIANCE ** (-size / 2) for size in rang
 
 
 @inline
-def per_metre(H: Jacobian) -> tuple[float, float]:
-    """How much the first two measurement columns change when the object moves a metre, at most."""
-    return math.sqrt(H[0][0] ** 2 + H[0][1] ** 2), math.sqrt(H[1][0] ** 2 + H[1][1] ** 2)
+def _spread_along(track: Record, h: Vector) -> float:
+    spread = h[0] * h[0] * track.spread_xx + 2.0 * h[0] * h[1] * track.spread_xy + h[1] * h[1] * track.spread_yy
+    return float(max(spread, 0.0))
 
 
-@inline
+@kernel
 def noise_of(track: Record, sensor: Record) -> Measurement:
     """R, widened by the spread of an extended object's returns."""
     if not track.extended:
         return sensor.noise0, sensor.noise1, sensor.noise2
-    scale0, scale1 = per_metre(linearise(sensor, read_gaussian(track)[0]))
-    return sensor.noise0 + track.spread * scale0**2, sensor.noise1 + track.spread * scale1**2, sensor.noise2
+    H = linearise(sensor, read_gaussian(track)[0])
+    return sensor.noise0 + _spread_along(track, H[0]), sensor.noise1 + _spread_along(track, H[1]), sensor.noise2
 
 
 @kernel
@@ -86,7 +86,7 @@ def distance_of(view: Record, y: Measurement) -> float:
 def _is_near(track: Record, detection: Record, allowance: float, dt: float) -> bool:
     """A quick test that spares most tracks the prediction to a single detection's time."""
     dx, dy = track.px + dt * track.vx - detection.x, track.py + dt * track.vy - detection.y
-    variance = track.p00 + track.p11 + track.spread + dt * dt * (track.p22 + track.p33 + dt)
+    variance = track.p00 + track.p11 + dt * dt * (track.p22 + track.p33 + dt)
     return bool(dx * dx + dy * dy < GATE * GATE * variance + allowance)
 
 
@@ -139,24 +139,23 @@ def find_candidates(
         found = grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)
         taken = not whole and just_seen(track, sensor, t)
         hosts, gate = taken or is_confirmed(track), GATE if track.hits > 1 else NEWBORN_GATE
-        height = (
-            normaliser
-            * math.sqrt(view.per_d0 * view.per_d1 * view.per_d2)
-            / (1.0 - track.visible * view.seen)
-        )
+        height = normaliser * math.sqrt(view.per_d0 * view.per_d1 * view.per_d2)
+        if_missed = 1.0 - track.visible * view.seen
         for k in range(found):
             number = tables.spatial.found[k]
             detection = detections[number]
             distance = distance_of(view, innovation_of(view, sensor, detection))
             if hosts and track.visible > 0.1 and distance < detection.host_distance:
                 detection.host, detection.host_distance = n, distance
-            if taken or not distance < gate * gate:
+            if not distance < gate * gate:
                 continue
             wide = math.exp(distance * (-0.5 / TAIL_VARIANCE))
             tail = _TAIL_HEIGHTS[sensor.size] * wide
             likelihood = (1.0 - TAIL_SHARE) * wide**16 + tail  # the power is TAIL_VARIANCE
-            ratio = height * likelihood / detection.background
-            if ratio < LEAST_WEIGHT:
+            if track.extended:
+                detection.extras += track.visible * track.extra_returns * height * likelihood
+            ratio = height * likelihood / (detection.background * if_missed)
+            if taken or ratio < LEAST_WEIGHT:
                 continue
             weight, slot = min(track.visible * ratio, MAX_WEIGHT), last
             if last - first < MAX_CANDIDATES:

@@ -19,7 +19,7 @@ def aim(sensor: Record, pose: PoseValues, size: int) -> None:
     sensor.x, sensor.y, sensor.yaw = x + arm_x, y + arm_y, yaw + sensor.mount_yaw
     sensor.cos, sensor.sin = math.cos(sensor.yaw), math.sin(sensor.yaw)
     sensor.vx, sensor.vy = vx - yaw_rate * arm_y, vy + yaw_rate * arm_x
-    sensor.size = size
+    sensor.size, sensor.nearest_known = size, 0
 
 
 @inline

@@ -4,17 +4,18 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import read_gaussian, start, write_gaussian
-from fusiond.jit import Record, inline, kernel
+from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
 from fusiond.models.motion import AccelerationNoise, coast
 from fusiond.tracking import grid
 from fusiond.tracking.existence import is_alive, is_confirmed
-from fusiond.tracking.extent import outline
+from fusiond.tracking.extent import join_part, outline, spread_of
 from fusiond.tracking.tables import Tables
 
 SPEED_TOLERANCE = 0.25  # m^2/s^2 between the parts of one object
 SAME_VELOCITY = 9.0  # squared Mahalanobis distances
 SAME_OBJECT = 12.0
+NEW_FOR = 0.5  # s
 PROBATION = 0.5  # of the time a track stood alone, that it must stay close before it is merged
 MAX_PROBATION = 1.5  # s
 
@@ -34,11 +35,11 @@ def separation(a: Record, b: Record, settings: Record, t: float) -> tuple[float,
     (xa, A), (xb, B) = estimate_at(a, settings, t), estimate_at(b, settings, t)
     d = add_scaled(xa, xb, -1.0)
     xx, xy, yy = A[0][0] + B[0][0], A[0][1] + B[0][1], A[1][1] + B[1][1]
-    body = outline(a, settings)
+    body = outline(a, settings, 4.0 * (spread_of(a) + spread_of(b)))
     slack = SPEED_TOLERANCE
     return (
         plane_distance(d[0], d[1], body[0] + xx, body[1] + xy, body[2] + yy),
-        plane_distance(d[0], d[1], xx + a.spread, xy, yy + a.spread),
+        plane_distance(d[0], d[1], xx, xy, yy),
         plane_distance(d[2], d[3], A[2][2] + B[2][2] + slack, A[2][3] + B[2][3], A[3][3] + B[3][3] + slack),
     )
 
@@ -72,11 +73,30 @@ def tracks_near(spatial: Any, index: grid.Grid, track: Record, settings: Record,
 @inline
 def _is_duplicate(senior: Record, junior: Record, settings: Record, t: float) -> bool:
     in_outlines, in_position, in_velocity = separation(senior, junior, settings, t)
-    if junior.born >= senior.last_seen:  # never seen together: the object came back, or swerved
-        return in_position + in_velocity < SAME_OBJECT or (in_outlines < 1.0 and in_velocity < SAME_VELOCITY)
+    new = t - junior.confirmed_at < NEW_FOR
+    if new and junior.born >= senior.last_seen and in_position + in_velocity < SAME_OBJECT:
+        return True  # the object has come back from hiding
+    # A track that has just grown from an object's scattered returns may have any velocity.
+    same_velocity = in_velocity < SAME_VELOCITY or (new and (senior.extended or junior.extended))
     # A hidden track's wide covariance must not swallow the neighbour that hides it.
-    both_seen = min(senior.visible, junior.visible) > 0.5
-    return bool(both_seen and in_outlines < 1.0 and in_velocity < SAME_VELOCITY)
+    both_seen = min(senior.visible, junior.visible) > 0.5 or (new and junior.born >= senior.last_seen)
+    return bool(both_seen and same_velocity and in_outlines < 1.0)
+
+
+@kernel
+def _take_over(filter: Any, senior: Record, state: Table, junior: Record, settings: Record) -> None:
+    if senior.visible > 0.5:  # each follows a part of the object
+        offset = add_scaled(estimate_at(junior, settings, senior.t)[0], read_gaussian(senior)[0], -1.0)
+        join_part(filter, senior, state, offset[0], offset[1])
+    else:
+        x, P = read_gaussian(junior)
+        write_gaussian(senior, x, P)
+        senior.t, senior.last_seen, senior.last_slot = junior.t, junior.last_seen, junior.last_slot
+        senior.visible, senior.hidden, senior.missed = junior.visible, junior.hidden, junior.missed
+        start(filter, senior, state)
+    senior.sensors |= junior.sensors
+    senior.swept |= junior.swept
+    junior.visible = junior.hidden = 0.0
 
 
 @kernel
@@ -97,25 +117,11 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
                 continue
             if not _is_duplicate(senior, junior, settings, t):
                 continue
-            if junior.close_until < scene.merged_at or junior.close_since > t:
+            if not 0.0 <= t - junior.close_until < NEW_FOR:
                 junior.close_since = t
             junior.close_until = t
             # Objects that pass close by have a past apart; duplicates have none.
-            if t - junior.close_since < min(
-                PROBATION * (junior.close_since - junior.confirmed_at), MAX_PROBATION
-            ):
-                continue
-            if junior.last_seen > senior.last_seen:
-                x, P = read_gaussian(junior)
-                write_gaussian(senior, x, P)
-                senior.t, senior.last_seen, senior.missed = junior.t, junior.last_seen, junior.missed
-                senior.visible, senior.hidden, senior.last_slot = (
-                    junior.visible,
-                    junior.hidden,
-                    junior.last_slot,
-                )
-                start(filter, senior, tables.states[row])
-            senior.sensors |= junior.sensors
-            senior.swept |= junior.swept
-            junior.visible = junior.hidden = 0.0
+            apart = junior.close_since - junior.confirmed_at - NEW_FOR
+            if t - junior.close_since >= min(PROBATION * apart, MAX_PROBATION):
+                _take_over(filter, senior, tables.states[row], junior, settings)
     scene.merged_at = t

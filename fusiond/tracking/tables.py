@@ -9,6 +9,7 @@ from fusiond.jit import Table
 from fusiond.models.measurement import LOOK
 
 RINGS, SECTORS = 28, 32  # of a sensor's clutter map
+BEARINGS = 64
 MAX_CANDIDATES = 8  # detections weighed for one track
 MAX_FOUND = 128  # points that one spatial query returns
 
@@ -47,7 +48,7 @@ TRACK = _record(
     ("missed", "i8"),  # has missed it since it was last seen
     ("doubted", "i8"),  # missed it, then another sensor saw it
     ("blocked", "i8"),  # did so twice running
-    ("spread", "f4"),  # m^2 on each axis, of its returns about its centre
+    *((f"spread_{axes}", "f4") for axes in ("xx", "xy", "yy")),  # m^2, of its returns about its centre
     ("extra_returns", "f4"),  # running mean, per sweep
     *((f"pull{i}", "f4") for i in range(4)),  # H' y / S of the last outlier
     ("wary", "i1"),  # hits for which that outlier is remembered
@@ -90,7 +91,10 @@ SETTINGS = _record(
 SENSOR = _record(
     *((name, LOOK[name]) for name in LOOK.names or ()),
     ("slot", "i8"),
-    ("starts_tracks", "i8"),
+    ("start_range", "f8"),  # m; negative if it starts no tracks
+    ("trusted_range", "f8"),
+    ("nearest_known", "i8"),  # whether the next has been worked out for this message
+    ("nearest", "f8", BEARINGS),  # m to the nearest confirmed track on each bearing
     ("first_edge", "i8"),  # its excluded polygons, in `Tables.edges`
     ("last_edge", "i8"),
     ("clutter_per_scan", "f8"),  # NaN when unknown
@@ -110,6 +114,8 @@ DETECTION = _record(
     ("crowding", "f8"),  # clutter per m^2 here
     ("claims", "f8"),  # sum of the tracks' messages
     ("explained", "f8"),  # probability that a track accounts for it
+    ("accounted", "f8"),  # the same for confirmed tracks alone
+    ("extras", "f8"),  # density here of the further returns of extended objects
     ("host_distance", "f8"),
     ("host", "i4"),  # the nearest view of which it might be an extra return, or -1
     ("started", "i4"),  # the track it started, or -1

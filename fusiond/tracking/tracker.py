@@ -250,7 +250,7 @@ class Tracker:
             cause = self._disbelieve(source, message.t)
             source.report.refuse(cause)
             detail = f"dropped a message {message.t - self._clock.pace.newest:+.6g} s from the others' time"
-            self.events.append(Event(cause, source.name, detail))
+            self.events.append(Event("wild_time", source.name, detail))
 
     def _disbelieve(self, source: Source, t: float) -> str:
         named = source.report.clock_offset is not None
