@@ -1,0 +1,14 @@
+"""echo.py INPUT OUTPUT: the least that any ZeroMQ daemon in Python can do."""
+
+import sys
+
+import zmq
+
+context = zmq.Context()
+source, sink = context.socket(zmq.SUB), context.socket(zmq.PUB)
+source.subscribe(b"")
+source.bind(sys.argv[1])
+sink.bind(sys.argv[2])
+receive, send = source.recv, sink.send
+while True:
+    send(receive())
