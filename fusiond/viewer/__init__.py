@@ -1,0 +1,1 @@
+"""The web page and its server. `live` and `film` supply snapshots, which `server` hands to `page/`."""
