@@ -27,13 +27,13 @@ class Drift(Section):
 
 
 class TurnRate(Drift):
-    std: Positive = 0.4  # rad/s
-    density: NonNegative = 0.02  # rad^2/s^3
+    std: Positive = 0.35  # rad/s
+    density: NonNegative = 0.01  # rad^2/s^3
 
 
 class Acceleration(Drift):
     std: Positive = 1.5  # m/s^2
-    density: NonNegative = 0.5  # m^2/s^5
+    density: NonNegative = 0.3  # m^2/s^5
 
 
 class PluginState(Drift):
@@ -44,13 +44,13 @@ class ModeNoise(Section):
     """Each mode's random acceleration, as a multiple of the variance that `[filter]` gives."""
 
     cruise: Positive = 0.02
-    turn: Positive = 0.05
-    accelerate: Positive = 0.5
+    turn: Positive = 0.02
+    accelerate: Positive = 0.1
 
 
 class SwitchingRates(Section):
     cruise_to_turn: Rate = 0.1
-    cruise_to_accelerate: Rate = 0.1
+    cruise_to_accelerate: Rate = 0.06
     turn_to_cruise: Rate = 0.2
     turn_to_accelerate: Rate = 0.1
     accelerate_to_cruise: Rate = 0.3
@@ -60,6 +60,7 @@ class SwitchingRates(Section):
 class ImmConfig(Section):
     noise: ModeNoise = ModeNoise()
     rates: SwitchingRates = SwitchingRates()
+    sideways: Probability = 0.2  # a new acceleration's deviation across the track, over that along it
 
 
 class KldConfig(Section):

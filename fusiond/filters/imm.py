@@ -57,6 +57,7 @@ def build(config: FilterConfig, noise: AccelerationNoise) -> Estimator:
         build_motion(config, name, AccelerationNoise(share * noise.density, share * noise.variance))
         for name, (_, share) in zip(MOTIONS, config.imm.noise, strict=True)
     )
+    accelerate = accelerate._replace(lengthwise=1.0 - config.imm.sideways**2)
     filter = Imm((cruise, turn, accelerate), build_switching(dict(config.imm.rates)), noise)
     published = ("turn_rate", TURN_RATE), ("ax", AX), ("ay", AY), ("mode_probabilities", slice(0, 3))
     return Estimator(filter, noise, GAUSSIANS + 3 * wide.STORED_SIZE, published)

@@ -29,6 +29,7 @@ class Motion(NamedTuple):
     variance: Pair
     density: Pair
     address: int  # of a plugin's compiled function
+    lengthwise: float = 0.0  # the share of an unknown acceleration's variance that never acts sideways
 
 
 class Arc(NamedTuple):
@@ -58,13 +59,15 @@ def build_motion(config: FilterConfig, name: str, noise: AccelerationNoise) -> M
 @inline
 def widen(motion: Motion, x: Vector, P: Matrix) -> tuple[State, Covariance]:
     """A Gaussian over position and velocity, with nothing known of the further states."""
+    scale = motion.lengthwise * motion.variance[0] / (x[2] * x[2] + x[3] * x[3] + P[2][2] + P[3][3])
+    first, second = motion.variance[0] - scale * x[3] * x[3], motion.variance[1] - scale * x[2] * x[2]
     return x + motion.initial, (
         (*P[0], 0.0, 0.0),
         (*P[1], 0.0, 0.0),
         (*P[2], 0.0, 0.0),
         (*P[3], 0.0, 0.0),
-        (0.0, 0.0, 0.0, 0.0, motion.variance[0], 0.0),
-        (0.0, 0.0, 0.0, 0.0, 0.0, motion.variance[1]),
+        (0.0, 0.0, 0.0, 0.0, first, scale * x[2] * x[3]),
+        (0.0, 0.0, 0.0, 0.0, scale * x[2] * x[3], second),
     )
 
 
