@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from fusiond.offline.entries import place
 from fusiond.offline.errors import InputError
 from fusiond.offline.text import Location
 
@@ -23,8 +24,7 @@ class Complaints:
     def add(self, cause: str, line: int | str, sensor: str | None, detail: object) -> None:
         self._told[cause] += 1
         if self._told[cause] <= MAX_WARNINGS:
-            place = line if isinstance(line, str) else f"line {line}"
-            self.say(f"{place}: {sensor}: {detail}" if sensor else f"{place}: {detail}")
+            self.say(f"{place(line)}: {sensor}: {detail}" if sensor else f"{place(line)}: {detail}")
 
     def say(self, text: str) -> None:
         if self.holding:

@@ -7,5 +7,9 @@ class Entry(NamedTuple):
     """One input message."""
 
     line: int | str  # its number, or words for a place that is not one line
-    message: Any  # as decoded and not yet checked, or the MessageError that says why it cannot be decoded
+    message: Any  # not yet checked; or why it cannot be decoded, a MessageError; or a Start or Reload
     truth: list[float] | None = None  # px, py, vx, vy, where the file has them
+
+
+def place(line: int | str) -> str:
+    return line if isinstance(line, str) else f"line {line}"

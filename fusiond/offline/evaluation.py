@@ -59,7 +59,6 @@ class Evaluation:
             self._score_by_time(read_truth(truth), pictures)
 
     def result(self) -> dict[str, Any]:
-        reports, detectors = self._playback.tracker.reports(), self._playback.tracker.sensor_names
         lives = np.array([age for ages in self._ages.values() for age in ages.values()])
         return (self.scorer.result() if self.scorer.times else {}) | {
             "tracks": {
@@ -69,8 +68,8 @@ class Evaluation:
                 "median_lifetime": float(np.median(lives)) if len(lives) else None,
                 "short_lived": int((lives < SHORT_LIFE).sum()),
             },
-            "sensors": {name: _sensor_result(reports[name]) for name in detectors if name in reports},
-            "refused": self._playback.refused,
+            "sensors": {name: _sensor_result(runs) for name, runs in self._playback.reports.items()},
+            "refused": dict(self._playback.refused),
         }
 
     def _pictures(self) -> Iterator[TrackFrame]:
@@ -127,11 +126,15 @@ class Evaluation:
         self.true_trails.add(list(map(hash, truth.ids)), truth.states[:, 0], truth.states[:, 1])
 
 
-def _sensor_result(report: SensorReport) -> dict[str, Any]:
+def _sensor_result(runs: list[SensorReport]) -> dict[str, Any]:
+    received, fused, detections, associated, nis, innovations = (
+        sum(getattr(report, field) for report in runs)
+        for field in ("received", "fused", "detections", "associated", "nis_sum", "innovations")
+    )
     return {
-        "messages": report.received,
-        "fused": report.fused,
-        "detections": round(report.detections),
-        "associated": report.associated / report.detections if report.detections else None,
-        "nis": report.nis_sum / report.innovations if report.innovations else None,
+        "messages": received,
+        "fused": fused,
+        "detections": round(detections),
+        "associated": associated / detections if detections else None,
+        "nis": nis / innovations if innovations else None,
     }

@@ -1,15 +1,15 @@
 """Runs a file through the engine, as the daemon would have run its messages."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 
 from fusiond.config import ConfigSource, load_config
-from fusiond.messages import MessageError, Scan, TrackFrame
+from fusiond.messages import MessageError, Scan, SensorReport, TrackFrame
 from fusiond.offline.complaints import Complaints, Warn
 from fusiond.offline.entries import Entry
-from fusiond.offline.readers import Progress, read_entries
-from fusiond.offline.smoothing import smooth
+from fusiond.offline.readers import Progress, read_entries, trusted_config
+from fusiond.offline.recording import Reload, Start
 from fusiond.offline.text import Location
 from fusiond.tracking.tracker import Tracker
 
@@ -20,6 +20,7 @@ class Playback:
     A refused message costs nothing else: it is counted, and `warn` is told its line and cause.
     InputError is raised if the file cannot be read or, at its end, if nothing in it could be fused.
     With `alone`, the scans of all other sensors are passed over and come as None.
+    Without `config`, a recording plays under its own. Each run of the daemon in it gets a new tracker.
     """
 
     tracker: Tracker  # once iteration has begun
@@ -35,54 +36,77 @@ class Playback:
         progress: Progress | None = None,
         on_compile: Callable[[], None] | None = None,
     ) -> None:
-        self._path, self._alone = path, alone
+        self.reports: dict[str, list[SensorReport]] = defaultdict(list)  # of each detector's finished runs
+        self.refused: Counter[str] = Counter()  # messages that were not fused, by cause; whole at the end
+        self._path, self._alone, self._warn = path, alone, warn
         self._config = None if config is None else load_config(config)
         self._progress, self._on_compile = progress, on_compile
         self._complaints = Complaints(path, warn)
-        self._undecoded: Counter[str] = Counter()
 
     def __iter__(self) -> Iterator[tuple[Tracker, Scan | None]]:
         config, complaints = self._config or load_config(), self._complaints
         tracker = None
-        for entry in read_entries(self._path, config.sensors, self._progress):
-            if tracker is None:
-                self.tracker = tracker = Tracker(config, on_compile=self._on_compile)
+        for entry in read_entries(self._path, config.sensors, self._progress, self._warn):
             self.entry = line, message, _ = entry
-            if type(message) is MessageError:
-                self._undecoded[message.cause] += 1
-                complaints.add(message.cause, line, None, message)
-                continue
+            if type(message) is not dict or tracker is None:
+                tracker = self._prepare(tracker, message)
+                if isinstance(message, MessageError):
+                    self.refused[message.cause] += 1
+                    complaints.add(message.cause, line, None, message)
+                if isinstance(message, MessageError | Start | Reload):
+                    continue
             try:
                 scan = None if self._alone and self._is_passed_over(message) else tracker.feed(message)
             except MessageError as error:
                 complaints.add(error.cause, line, error.sensor, error)
                 continue
-            while tracker.events:
-                kind, sensor, detail = tracker.events.popleft()
-                complaints.add(kind, line, sensor, detail)
+            if tracker.events:
+                self._pass_on_events(tracker)
             if complaints.holding and scan and tracker.started:
                 complaints.release()
             yield tracker, scan
-        reports = tracker.reports() if tracker else {}
-        if complaints.holding and not (tracker and tracker.started):
+        self._finish(tracker)
+        if complaints.holding:
             raise complaints.useless()
-        complaints.release()
         complaints.summarise("messages not fused", self.refused)
-        rows = sum((Counter(report.bad_rows) for report in reports.values()), Counter[str]())
-        complaints.summarise("rows left out of scans", rows)
-
-    @property
-    def refused(self) -> dict[str, int]:
-        """How many messages were not fused, by cause."""
-        counts = self._undecoded + Counter(self.tracker.unattributed)
-        for report in self.tracker.reports().values():
-            counts += Counter(report.refused) + Counter(still_waiting=report.pending)
-        return dict(counts)
+        rows = (Counter(report.bad_rows) for report in chain(*self.reports.values()))
+        complaints.summarise("rows left out of scans", sum(rows, Counter[str]()))
 
     def smoothed(self, pictures: Iterator[TrackFrame]) -> Iterator[TrackFrame]:
         """Smooths pictures taken during this playback, whose configuration is known once it has begun."""
+        from fusiond.offline.smoothing import smooth
+
         first = next(pictures)
         return smooth(chain([first], pictures), self.tracker.config)
+
+    def _prepare(self, tracker: Tracker | None, message: object) -> Tracker:
+        """The tracker for what follows this message."""
+        if isinstance(message, Start):
+            self._finish(tracker)
+            config = self._config or trusted_config(self._path, message)
+            self.tracker = Tracker(config, epoch=message.epoch, on_compile=self._on_compile)
+        elif tracker is None:
+            self.tracker = Tracker(self._config, on_compile=self._on_compile)
+        elif isinstance(message, Reload) and self._config is None:
+            tracker.reconfigure(trusted_config(self._path, message))
+        return self.tracker
+
+    def _finish(self, tracker: Tracker | None) -> None:
+        if tracker is None:
+            return
+        self.refused += Counter(tracker.unattributed)
+        for name, report in tracker.reports().items():
+            self.refused += Counter(report.refused) + Counter(still_waiting=report.pending)
+            if name in tracker.sensor_names:
+                self.reports[name].append(report)
+        self._pass_on_events(tracker)
+        if tracker.started:
+            self._complaints.release()
+
+    def _pass_on_events(self, tracker: Tracker) -> None:
+        while tracker.events:
+            kind, sensor, detail = tracker.events.popleft()
+            self._complaints.add(kind, self.entry.line, sensor, detail)
 
     def _is_passed_over(self, message: object) -> bool:
         sensor = message.get("sensor") if isinstance(message, dict) else None

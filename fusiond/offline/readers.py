@@ -7,10 +7,13 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from fusiond.config import Config, plugins
 from fusiond.messages import MessageError
 from fusiond.offline import udacity
-from fusiond.offline.entries import Entry
+from fusiond.offline.complaints import Warn
+from fusiond.offline.entries import Entry, place
 from fusiond.offline.errors import InputError
+from fusiond.offline.recording import Reload, Start, is_recording, read_recording
 from fusiond.offline.tables import read_table
 from fusiond.offline.text import (
     MAX_TITLE_LINES,
@@ -27,24 +30,44 @@ Progress = Callable[[int, int], None]  # bytes read, and of how many
 
 
 def read_entries(
-    path: Location, sensors: Collection[str] = ("lidar", "radar"), progress: Progress | None = None
+    path: Location,
+    sensors: Collection[str] = ("lidar", "radar"),
+    progress: Progress | None = None,
+    warn: Warn | None = None,
 ) -> Iterator[Entry]:
     """Every message of a file in order, with its line. `sensors` are the configured names."""
+    if is_recording(path):
+        yield from _numbered(read_recording(path, warn))
+        return
     with opened(path) as file:
         entries = _read_text(numbered_lines(file), sensors)
         yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
 
 
-def read_messages(path: Location, warn: Callable[[str], None] | None = None) -> Iterator[dict[str, Any]]:
+def read_messages(path: Location, warn: Warn | None = None) -> Iterator[dict[str, Any]]:
     """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
-    for line, message, _ in read_entries(path):
+    for line, message, _ in read_entries(path, warn=warn):
         if isinstance(message, dict):
             yield message
-            continue
-        problem = f"{path}: line {line}: {message if isinstance(message, MessageError) else 'not a map'}"
-        if not warn:
-            raise InputError(problem)
-        warn(problem)
+        elif not isinstance(message, Start | Reload):
+            cause = message if isinstance(message, MessageError) else "not a map"
+            if not warn:
+                raise InputError(f"{path}: {place(line)}: {cause}")
+            warn(f"{path}: {place(line)}: {cause}")
+
+
+def trusted_config(path: Location, record: Start | Reload) -> Config:
+    """A recording's own configuration. Opening a file must not run code that the file names."""
+    if keys := plugins.named_in(record.config):
+        raise InputError(f"{path}: its {keys[0]} names code to run; give the configuration with --config")
+    return record.config
+
+
+def _numbered(records: Iterator[Any]) -> Iterator[Entry]:
+    number = 0
+    for record in records:
+        number += not isinstance(record, Start | Reload)
+        yield Entry(f"message {number}", record)
 
 
 def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:

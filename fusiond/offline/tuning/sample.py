@@ -15,7 +15,8 @@ from fusiond.config import Config, load_config
 from fusiond.config.sensors import Detector, Lidar, Radar
 from fusiond.messages import MessageError, Pose, Scan
 from fusiond.offline.complaints import Complaints, Warn
-from fusiond.offline.readers import read_entries
+from fusiond.offline.readers import read_entries, trusted_config
+from fusiond.offline.recording import Reload, Start
 from fusiond.offline.text import Location
 from fusiond.tracking import intake
 
@@ -158,9 +159,13 @@ def local_points(z: Floats, sensor: Detector) -> Points:
 def read_sample(path: Location, config: Config | None, warn: Warn | None = None) -> Sample:
     """Reads the beginning of a file. The engine's checks of clocks are not applied: a clock may be wrong."""
     complaints = Complaints(path, warn)
-    config = config or load_config()
-    reader = _Reader(config, complaints)
-    for line, message, _ in read_entries(path, config.sensors):
+    reader = _Reader(config or load_config(), complaints)
+    for line, message, _ in read_entries(path, reader.sensors, warn=warn):
+        if isinstance(message, Start | Reload):
+            if config is None:
+                config = trusted_config(path, message)
+                reader = _Reader(config, complaints)
+            continue
         reader.take(line, message)
         if reader.has_enough():
             complaints.say(
@@ -172,7 +177,7 @@ def read_sample(path: Location, config: Config | None, warn: Warn | None = None)
 
 class _Reader:
     def __init__(self, config: Config, complaints: Complaints) -> None:
-        self.detections, self.seconds = 0, 0.0
+        self.sensors, self.detections, self.seconds = config.sensors, 0, 0.0
         self._config, self._complaints = config, complaints
         self._readers = {
             name: intake.ScanReader(slot, sensor, self._count_bad_rows)
