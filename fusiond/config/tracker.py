@@ -20,7 +20,7 @@ class TrackerConfig(Section):
     max_lateness: Annotated[NonNegative, Field(le=60)] = 0.5  # s
     max_pose_age: Positive = 1.5  # s
     max_coast: Positive = 3.0  # s
-    mean_lifetime: Positive = 20.0  # s
+    mean_lifetime: Positive = 30.0  # s
     confirm_existence: Probability = 0.7
     publish_existence: Probability = 0.5
     initial_speed_std: Positive = 8.0  # m/s

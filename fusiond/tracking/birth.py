@@ -97,4 +97,6 @@ def use_leftovers(
                 if track.extended and is_confirmed(track):
                     memory.associated += 1.0
                     continue
-        clutter.count_false(memory, detection.cell, max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth))
+        clutter.count_false(
+            memory, detection.cell, max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth)
+        )

@@ -61,7 +61,7 @@ def chance_of_seeing(track: Record, sensor: Record, edges: Table) -> float:
 @inline
 def allow_for_exit(track: Record, sensor: Record, memories: Table, seen: float, hit: bool) -> None:
     regular = (track.sensors & ~track.blocked) >> sensor.slot & 1
-    if regular and seen > 0.0 and is_confirmed(track) and frontier.is_past(track, memories[sensor.slot]):
+    if regular and seen > 0.0 and is_confirmed(track):
         leaving = track.visible * frontier.chance_of_exit(track, sensor, memories, seen, hit)
         if not hit:
             track.visible, track.hidden = track.visible - leaving, track.hidden + HIDDEN_SHARE * leaving

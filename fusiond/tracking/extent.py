@@ -64,10 +64,12 @@ def note_first_return(track: Record) -> None:
 
 @kernel
 def _extend(filter: Any, track: Record, state: Table, dx: float, dy: float) -> None:
-    """Marks the object as extended, and widens the track so that finding its centre does not pass for speed."""
+    """Marks the object as extended, and widens the track lest finding its centre pass for speed."""
     track.extended = 1
     x, P = read_gaussian(track)
-    write_gaussian(track, (x[0] + dx, x[1] + dy, x[2], x[3]), add_diagonal(P, spread_of(track), spread_of(track)))
+    write_gaussian(
+        track, (x[0] + dx, x[1] + dy, x[2], x[3]), add_diagonal(P, spread_of(track), spread_of(track))
+    )
     start(filter, track, state)
 
 

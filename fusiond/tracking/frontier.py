@@ -23,8 +23,9 @@ def extend(memory: Record, sensor: Record, farthest: float) -> None:
 @inline
 def fade(memory: Record, kept: float) -> None:
     memory.frontier, memory.recent_frontier = memory.recent_frontier, 0.0
-    memory.frontier_expected *= kept
-    memory.frontier_hits *= kept
+    for own in range(2):
+        memory.frontier_expected[own] *= kept
+        memory.frontier_shortfall[own] *= kept
 
 
 @inline
@@ -34,13 +35,25 @@ def is_past(track: Record, memory: Record) -> bool:
 
 @kernel
 def chance_of_exit(track: Record, sensor: Record, memories: Table, seen: float, hit: bool) -> float:
-    """Learns from a look at a track past this sensor's frontier; returns the chance that it has left."""
-    for slot in range(len(memories)):
-        if track.sensors >> slot & 1 and not is_past(track, memories[slot]):
-            return 0.0
-    memory = memories[sensor.slot]
-    memory.frontier_expected += track.visible * seen
-    memory.frontier_hits += track.visible * hit
-    expected = memory.frontier_expected
-    by_chance = 2.0 * math.sqrt(expected * (1.0 - sensor.detection_probability))
-    return float(min(max(expected - memory.frontier_hits - by_chance, 0.0) / (expected + 1.0), MAX_EXIT))
+    """Learns from a look at a track that has just crossed a frontier; returns the chance that it has left.
+
+    It has left only if none of its sensors tends to see such tracks again.
+    """
+    crossed, chance, slot = False, MAX_EXIT, 0
+    while slot < len(memories) and track.sensors >> slot:
+        if track.sensors >> slot & 1:
+            crossed |= is_past(track, memories[slot]) and not track.blocked >> slot & 1
+        slot += 1
+    if not crossed:
+        return 0.0
+    for other in range(slot):
+        if track.sensors >> other & 1:
+            memory = memories[other]
+            own = int(is_past(track, memory))
+            if other == sensor.slot:
+                memory.frontier_expected[own] += track.visible * seen
+                memory.frontier_shortfall[own] += track.visible * (seen - hit)
+            expected = memory.frontier_expected[own]
+            by_chance = 2.0 * math.sqrt(expected * (1.0 - sensor.detection_probability))
+            chance = min(chance, max(memory.frontier_shortfall[own] - by_chance, 0.0) / (expected + 1.0))
+    return chance

@@ -7,7 +7,6 @@ from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.algebra import Vector, dot, times
 from fusiond.models.measurement import (
-    Jacobian,
     Measurement,
     can_place,
     expect,
@@ -34,7 +33,9 @@ _TAIL_HEIGHTS = tuple(TAIL_SHARE * TAIL_VARIANCE ** (-size / 2) for size in rang
 
 @inline
 def _spread_along(track: Record, h: Vector) -> float:
-    spread = h[0] * h[0] * track.spread_xx + 2.0 * h[0] * h[1] * track.spread_xy + h[1] * h[1] * track.spread_yy
+    spread = (
+        h[0] * h[0] * track.spread_xx + 2.0 * h[0] * h[1] * track.spread_xy + h[1] * h[1] * track.spread_yy
+    )
     return float(max(spread, 0.0))
 
 
@@ -44,7 +45,11 @@ def noise_of(track: Record, sensor: Record) -> Measurement:
     if not track.extended:
         return sensor.noise0, sensor.noise1, sensor.noise2
     H = linearise(sensor, read_gaussian(track)[0])
-    return sensor.noise0 + _spread_along(track, H[0]), sensor.noise1 + _spread_along(track, H[1]), sensor.noise2
+    return (
+        sensor.noise0 + _spread_along(track, H[0]),
+        sensor.noise1 + _spread_along(track, H[1]),
+        sensor.noise2,
+    )
 
 
 @kernel

@@ -73,8 +73,9 @@ MEMORY = _record(
     ("y", "f8"),
     ("frontier", "f8"),  # m
     ("recent_frontier", "f8"),  # since the last fading
-    ("frontier_expected", "f8"),  # hits on tracks past the frontier, if they were all still there
-    ("frontier_hits", "f8"),
+    # Of tracks past another sensor's frontier, and past its own:
+    ("frontier_expected", "f8", 2),  # hits, if they were all still there
+    ("frontier_shortfall", "f8", 2),  # how many of those it did not get
     ("bias_sum", "f8", 3),  # this and the last line: see SensorReport
     ("cells", "f4", RINGS * SECTORS),
     f8="detections ignored associated innovations nis_sum chances chances_taken unborn",

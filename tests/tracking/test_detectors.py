@@ -124,7 +124,10 @@ def test_scores_weigh_the_evidence(seed):
 
     def tracked_early(score):
         def scores(m):
-            on_object = [abs(y - 20 + 2 * m["t"]) < 0.5 and abs(x % 10 - 5) < 0.5 for x, y in zip(m["px"], m["py"], strict=True)]
+            on_object = [
+                abs(y - 20 + 2 * m["t"]) < 0.5 and abs(x % 10 - 5) < 0.5
+                for x, y in zip(m["px"], m["py"], strict=True)
+            ]
             return [score if hit else 0.5 for hit in on_object]
 
         frames = follow({**message, "score": scores(message)} for message in messages)
@@ -154,7 +157,10 @@ def test_excluded_polygons_and_the_bumper_start_nothing(seed):
 
 
 def test_a_sensor_that_may_not_start_tracks_still_keeps_them(seed):
-    sensors = {"lidar": {"kind": "lidar", "fov": {"max_range": 20}}, "radar": {"kind": "radar", "starts_tracks": False}}
+    sensors = {
+        "lidar": {"kind": "lidar", "fov": {"max_range": 20}},
+        "radar": {"kind": "radar", "starts_tracks": False},
+    }
     leaving, far = line(10, 0, 5, 0), line(0, 35)
     short = Sensor("lidar", sees=lambda x, y: math.hypot(x, y) < 20)
     frames = follow(observe([leaving, far], 6, [short, BOTH[1]], seed), {"sensors": sensors})
@@ -166,7 +172,9 @@ def test_beyond_the_trusted_range_only_movers_that_are_no_echoes_are_confirmed(s
     boat, echo, quay, far_boat = line(15, 0, 1, 0), line(45, 0, 3, 0), line(0, 50), line(0, -50, 3, 0)
     lidar = {"kind": "lidar", "trusted_range": 30, "max_start_range": 80}
     objects = [boat, echo, quay, far_boat, line(-100, 0, 0, 3)]
-    frames = follow(observe(objects, 4, LIDAR, seed), {"sensors": {"lidar": lidar}, "filter": {"accel_density": 0.1}})
+    frames = follow(
+        observe(objects, 4, LIDAR, seed), {"sensors": {"lidar": lidar}, "filter": {"accel_density": 0.1}}
+    )
     assert ids(frames) == judge(frames, boat).ids | judge(frames, far_boat).ids
 
 
@@ -196,7 +204,12 @@ def test_a_spinning_sensor_that_times_each_detection(seed):
     random = np.random.default_rng(seed)
     objects = [line(30 * math.cos(n), 30 * math.sin(n), 1, 0, lambda t, n=n: n or t < 10) for n in range(6)]
     messages = [
-        {"sensor": "lidar", "t": t, "px": each(t)[0] + random.normal(0, 0.15), "py": each(t)[1] + random.normal(0, 0.15)}
+        {
+            "sensor": "lidar",
+            "t": t,
+            "px": each(t)[0] + random.normal(0, 0.15),
+            "py": each(t)[1] + random.normal(0, 0.15),
+        }
         for turn in range(30)
         for n, each in enumerate(objects)
         if each(t := 0.5 * (turn + n / math.tau)) is not None

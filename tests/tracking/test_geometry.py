@@ -6,7 +6,19 @@ import numpy as np
 import pytest
 
 from fusiond import Tracker
-from tests.tracking.world import BOTH, MOVING, Sensor, circling, delayed, follow, ids, judge, line, observe, states
+from tests.tracking.world import (
+    BOTH,
+    MOVING,
+    Sensor,
+    circling,
+    delayed,
+    follow,
+    ids,
+    judge,
+    line,
+    observe,
+    states,
+)
 
 ARM = {"x": 4.0, "y": 1.0, "yaw": 2.0}
 MOUNTED = Sensor("lidar"), Sensor("radar", period=0.075, phase=0.036, mount=ARM)
@@ -72,7 +84,12 @@ def test_a_miss_counts_only_in_view():
     front = Sensor("lidar", sees=lambda x, y: abs(math.atan2(y, x)) < 1)
     rear = Sensor("rear", "lidar", phase=0.05, mount={"x": -2.0, "y": 0.0, "yaw": math.pi}, sees=front.sees)
     fov = {"half_angle": 1.0}
-    config = {"sensors": {"lidar": {"kind": "lidar", "fov": fov}, "rear": {"kind": "lidar", "fov": fov, "mount": rear.mount}}}
+    config = {
+        "sensors": {
+            "lidar": {"kind": "lidar", "fov": fov},
+            "rear": {"kind": "lidar", "fov": fov, "mount": rear.mount},
+        }
+    }
     overtaking = line(-30, 4, 7, 0)
     frames = follow(observe([overtaking], 8, [front, rear]), config)
     assert ids(frames) == {1}
@@ -81,7 +98,12 @@ def test_a_miss_counts_only_in_view():
 
 
 def test_sixty_four_sensors():
-    sensors = [Sensor(f"s{n}", "radar" if n % 2 else "lidar", phase=n / 640, mount={"x": n / 8, "y": 0.0, "yaw": n / 11}) for n in range(64)]
+    sensors = [
+        Sensor(
+            f"s{n}", "radar" if n % 2 else "lidar", phase=n / 640, mount={"x": n / 8, "y": 0.0, "yaw": n / 11}
+        )
+        for n in range(64)
+    ]
     config = {"sensors": {sensor.name: {"kind": sensor.kind, "mount": sensor.mount} for sensor in sensors}}
     car = line(10, 20, 2, 0)
     frames = follow(observe([car], 2, sensors), config)
@@ -90,7 +112,9 @@ def test_sixty_four_sensors():
     assert frames[-1].tracks[0]["sensors"] == [sensor.name for sensor in sensors]
 
 
-@pytest.mark.parametrize("car", [line(-20, 8, 0, -3), line(-15, 0.05, 5, 0)], ids=["across pi", "over the sensor"])
+@pytest.mark.parametrize(
+    "car", [line(-20, 8, 0, -3), line(-15, 0.05, 5, 0)], ids=["across pi", "over the sensor"]
+)
 def test_radar_alone_where_bearings_are_awkward(car):
     frames = follow(m | {"rho": np.abs(m["rho"]).tolist()} for m in observe([car], 6, BOTH[1:]))
     assert ids(frames) == {1}
@@ -98,7 +122,9 @@ def test_radar_alone_where_bearings_are_awkward(car):
 
 
 def test_a_radar_track_starts_with_the_polar_covariance():
-    frame = Tracker({"tracker": {"single_object": True}}).step({"sensor": "radar", "t": 0, "rho": 50, "phi": 0.7, "rho_dot": 4})
+    frame = Tracker({"tracker": {"single_object": True}}).step(
+        {"sensor": "radar", "t": 0, "rho": 50, "phi": 0.7, "rho_dot": 4}
+    )
     c, s = math.cos(0.7), math.sin(0.7)
     J = np.array([[c, -50 * s], [s, 50 * c]])
     np.testing.assert_allclose(frame.table["cov"].reshape(4, 4)[:2, :2], J @ np.diag([0.3, 0.03]) ** 2 @ J.T)
@@ -108,7 +134,12 @@ def test_a_radar_track_starts_with_the_polar_covariance():
 def test_degrees_mirroring_and_reversed_doppler_are_corrected():
     messages = observe(OBJECTS, 3)
     odd = [
-        m | ({"py": -np.array(m["py"])} if "py" in m else {"phi": -np.degrees(m["phi"]), "rho_dot": -np.array(m["rho_dot"])})
+        m
+        | (
+            {"py": -np.array(m["py"])}
+            if "py" in m
+            else {"phi": -np.degrees(m["phi"]), "rho_dot": -np.array(m["rho_dot"])}
+        )
         for m in messages
     ]
     radar = {"kind": "radar", "mirrored": True, "phi_unit": "deg", "rho_dot_reversed": True}

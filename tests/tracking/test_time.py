@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 
 from fusiond import MessageError, Tracker
-from tests.tracking.world import BOTH, LIDAR, Sensor, delayed, follow, ids, judge, line, observe, singles, states
+from tests.tracking.world import (
+    BOTH,
+    LIDAR,
+    Sensor,
+    delayed,
+    follow,
+    ids,
+    judge,
+    line,
+    observe,
+    singles,
+    states,
+)
 
 CARS = [line(10 * n - 25, 15, 1, -2, during=lambda t, n=n: t > 0.4 * n) for n in range(6)]
 NOISY = Sensor("lidar", clutter=5), Sensor("radar", period=0.075, phase=0.036, clutter=5)
@@ -49,16 +61,24 @@ def test_a_punctual_scan_shows_at_once():
 
 def test_a_sensor_that_is_too_late_is_counted_and_changes_nothing():
     messages, tracker = observe(CARS, 6), Tracker()
-    late = [m for m in delayed(messages, lambda m: 0.8 * (m["sensor"] == "radar")) if m["sensor"] == "lidar" or m["t"] < 5]
+    late = [
+        m
+        for m in delayed(messages, lambda m: 0.8 * (m["sensor"] == "radar"))
+        if m["sensor"] == "lidar" or m["t"] < 5
+    ]
     frames = follow(late, tracker)
     radar = tracker.reports()["radar"]
     assert radar.refused == {"late": radar.received}
-    np.testing.assert_array_equal(states(frames[-1]), states(follow(m for m in messages if m["sensor"] == "lidar")[-1]))
+    np.testing.assert_array_equal(
+        states(frames[-1]), states(follow(m for m in messages if m["sensor"] == "lidar")[-1])
+    )
 
 
 def test_a_stalled_link_that_delivers_its_backlog_resets_nothing():
     messages, tracker = observe(CARS, 12), Tracker()
-    frames = follow(delayed(messages, lambda m: 10 - m["t"] if m["sensor"] == "radar" and 3 < m["t"] < 10 else 0), tracker)
+    frames = follow(
+        delayed(messages, lambda m: 10 - m["t"] if m["sensor"] == "radar" and 3 < m["t"] < 10 else 0), tracker
+    )
     assert tracker.epoch == 1
     assert len(ids(frames)) == len(CARS)
 
@@ -79,7 +99,13 @@ def test_a_repeated_message_is_fused_once(form):
 
 def test_lost_messages_are_told_from_overtaken_ones_and_restarts():
     tracker = Tracker()
-    follow(({"sensor": "lidar", "t": n / 10, "px": [], "py": [], "seq": seq} for n, seq in enumerate([5, 6, 8, 7, 11, 0, 1])), tracker)
+    follow(
+        (
+            {"sensor": "lidar", "t": n / 10, "px": [], "py": [], "seq": seq}
+            for n, seq in enumerate([5, 6, 8, 7, 11, 0, 1])
+        ),
+        tracker,
+    )
     assert tracker.reports()["lidar"].lost == 2
 
 
@@ -172,7 +198,9 @@ def test_a_slow_sensor_works(form, period):
 
 def test_a_slow_sensor_carries_on_when_the_fast_one_dies():
     boat, tracker = line(20, 10, 0.5, 0), Tracker()
-    messages = observe([boat], 40, [Sensor("lidar"), Sensor("radar", period=3, phase=0.05, detection_probability=1)])
+    messages = observe(
+        [boat], 40, [Sensor("lidar"), Sensor("radar", period=3, phase=0.05, detection_probability=1)]
+    )
     frames = follow((m for m in messages if m["sensor"] == "radar" or m["t"] < 10), tracker)
     assert ids(frames) == {1}
     assert frames[-1].t > 39
