@@ -235,6 +235,13 @@ class Receiver(_Connection):
         received = self.receive_raw(timeout)
         return received and wire.decode_output(*received)
 
+    def newest(self, timeout: float | None = None) -> dict[str, Any] | None:
+        """As `receive`, but skips to the last message waiting: for a consumer with a pace of its own."""
+        received = self.receive_raw(timeout)
+        while received and (newer := self.receive_raw(0)):
+            received = newer
+        return received and wire.decode_output(*received)
+
     def receive_raw(self, timeout: float | None = None) -> tuple[str, bytes] | None:
         """The next message's topic and its msgpack bytes, or None after `timeout` seconds without one."""
         if self._early:

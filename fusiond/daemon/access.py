@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import socket as unix
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from fusiond import keys
 from fusiond.config import ConfigError
 from fusiond.config.service import SecurityConfig
 from fusiond.daemon.logs import Throttle
+
+CLOSING_TIME = 5.0  # s
 
 
 class Keyring:
@@ -40,6 +43,7 @@ class Gate:
         self.keyring = keyring
         self.turned_away = 0
         self._cleanup, self._throttle = cleanup, Throttle()
+        self._listening: dict[tuple[zmq.Socket[bytes], str], str] = {}  # by what name to unbind each
         self._umask = 0o117 if settings.ipc_access == "group" else 0o177
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         cleanup.callback(self._context.term)
@@ -81,20 +85,32 @@ class Gate:
 
     def bind(self, socket: "zmq.Socket[bytes]", endpoint: str) -> None:
         """Raises OSError, naming the endpoint, if it cannot be had."""
-        socket.ipv6 = "[" in endpoint
         try:
-            if endpoint.startswith("ipc://") and not endpoint.startswith("ipc://@"):
-                self._bind_path(socket, Path(endpoint.removeprefix("ipc://")))
-            else:
-                socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+            if path := _path_of(endpoint):
+                self._claim(path)
+            self._listen(socket, endpoint)
         except (OSError, zmq.ZMQError) as error:
             reason = error.strerror if isinstance(error, OSError) else zmq.strerror(error.errno or 0)
             hint = "; is another fusiond running?" if error.errno == errno.EADDRINUSE else ""
             raise OSError(f"cannot bind {endpoint}: {reason or error}{hint}") from None
+        if path:
+            self._cleanup.callback(path.unlink, missing_ok=True)
 
-    def _bind_path(self, socket: "zmq.Socket[bytes]", path: Path) -> None:
-        # ZeroMQ would replace whatever is at the path, in use or not.
-        in_use = OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+    def hang_up(self) -> None:
+        """Ends every connection that came in, as a key is checked only when one is made."""
+        for (socket, endpoint), address in list(self._listening.items()):
+            socket.unbind(address)
+            deadline = time.monotonic() + CLOSING_TIME
+            while True:  # the old listener closes in ZeroMQ's own thread
+                try:
+                    self._listen(socket, endpoint)
+                    break
+                except (OSError, zmq.ZMQError) as error:
+                    if time.monotonic() > deadline:
+                        raise OSError(f"cannot bind {endpoint} again: {error}") from None
+                    time.sleep(0.002)
+
+    def _claim(self, path: Path) -> None:
         if os.path.lexists(path) and not path.is_socket():
             raise OSError("a file that is no socket is in the way")
         lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
@@ -102,13 +118,26 @@ class Gate:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise in_use from None
-        with unix.socket(unix.AF_UNIX, unix.SOCK_STREAM | unix.SOCK_NONBLOCK) as probe:
-            if probe.connect_ex(str(path)) not in (errno.ENOENT, errno.ECONNREFUSED):
-                raise in_use
+            raise _in_use() from None
+
+    def _listen(self, socket: "zmq.Socket[bytes]", endpoint: str) -> None:
+        if path := _path_of(endpoint):  # ZeroMQ would replace whatever is there, in use or not
+            with unix.socket(unix.AF_UNIX, unix.SOCK_STREAM | unix.SOCK_NONBLOCK) as probe:
+                if probe.connect_ex(str(path)) not in (errno.ENOENT, errno.ECONNREFUSED):
+                    raise _in_use()
+        socket.ipv6 = "[" in endpoint
         previous = os.umask(self._umask)  # a chmod afterwards would leave a moment open
         try:
-            socket.bind(f"ipc://{path}")
+            socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
         finally:
             os.umask(previous)
-        self._cleanup.callback(path.unlink, missing_ok=True)
+        self._listening[socket, endpoint] = socket.get_string(zmq.LAST_ENDPOINT)
+
+
+def _path_of(endpoint: str) -> Path | None:
+    has_file = endpoint.startswith("ipc://") and not endpoint.startswith("ipc://@")
+    return Path(endpoint.removeprefix("ipc://")) if has_file else None
+
+
+def _in_use() -> OSError:
+    return OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))

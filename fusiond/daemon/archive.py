@@ -152,7 +152,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # it ends when the daemon does, with everything written
     os.umask(os.umask(0) | 0o027)
-    os.nice(5)
+    with suppress(OSError):  # a sandbox may forbid it
+        os.nice(5)
     os.set_blocking(1, False)
     archive = Archive(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     reported = None

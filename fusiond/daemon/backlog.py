@@ -1,8 +1,8 @@
 """Input that waits for the engine, and the choice of what to shed when there is too much.
 
-Messages are served in the order they came. One that has waited too long is shed if its sensor has lately had
-more of the engine's time than any other, and has a newer message waiting. So floods share equally whatever
-time the other sensors leave.
+Messages are served in the order they came. One that has waited too long is shed if its sensor is among the
+heaviest users of the engine of late, and has a newer message waiting. So floods get about equal shares of
+the time that the other sensors leave.
 """
 
 import re
@@ -18,6 +18,7 @@ ENTRY_BYTES = 120  # Python's own cost of a waiting message
 OVERLOAD_WAIT = 0.05  # s; replaces `max_wait` once a backlog has proved to be no passing burst
 OVERLOAD_ENDS = 1.0  # s after the last message was shed
 HALF_LIFE = 0.25  # s, of the memory of who used the engine
+HEAVY = 0.8  # share of the heaviest sensor's use from which another counts as heavy too
 POSE_COST = 50e-6  # s; a pose that takes longer is having scans fused, which their sensor pays for
 MAX_PACED, MAX_PACED_BYTES = 16 * wire.PACED_WINDOW, 512 << 10
 
@@ -66,20 +67,22 @@ class Backlog:
         """Totals by sensor; under None, those of messages that named none."""
         return {lane.name: lane.shed for lane in (self._unknown, *self._lanes.values())}
 
-    def add(self, topic: bytes, body: bytes, now: float) -> bool:
-        """Returns whether there is room for more."""
+    @property
+    def full(self) -> bool:
+        return self._bytes >= MAX_BYTES
+
+    def add(self, topic: bytes, body: bytes, now: float) -> None:
         if topic and self._paced.waiting < MAX_PACED and self._paced_bytes < MAX_PACED_BYTES:
             lane = self._paced  # its senders wait for the engine, so it is short and is never shed
             self._paced_bytes += len(body)
         elif topic == wire.RECEIPT:
-            return True  # will be asked for again
+            return  # will be asked for again
         else:
             found = self._find_sensor(body)
             lane = self._lanes[found[found.lastindex]] if found else self._unknown  # type: ignore[index]
         lane.waiting += 1
         self.queue.append((now, lane, topic, body))
         self._bytes += len(body) + ENTRY_BYTES
-        return self._bytes < MAX_BYTES
 
     def serve(self, now: float, duration: float) -> float:
         """Handles or sheds messages until the engine has worked for `duration`. Returns the time."""
@@ -91,7 +94,7 @@ class Backlog:
             lane.waiting -= 1
             too_long = now - arrived > max_wait or self._bytes >= MAX_BYTES
             self._bytes -= len(body) + ENTRY_BYTES
-            if too_long and lane is self._heaviest and lane.waiting:
+            if too_long and lane.waiting and lane.used >= HEAVY * self._heaviest.used and lane is not paced:
                 self.overloaded_until = now + OVERLOAD_ENDS
                 lane.shed += 1
                 if self._on_shed:

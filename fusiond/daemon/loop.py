@@ -10,7 +10,7 @@ import zmq
 
 from fusiond import wire
 from fusiond.daemon.backlog import Backlog
-from fusiond.daemon.inlet import SURPLUS, Inlet
+from fusiond.daemon.inlet import SURPLUS, Inlet, Message
 from fusiond.daemon.logs import Throttle
 from fusiond.daemon.outlet import Outlet
 from fusiond.daemon.recorder import Recorder
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 CHORE_INTERVAL = 0.04  # s
 PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts
-RECEIVE_SLICE, FUSE_SLICE = 0.01, 0.002  # s of each in turn; receiving must outpace fusing, to shed in time
-_NOBLOCK = int(zmq.NOBLOCK)
+BURST = 0.01  # s of fusing after which the rest of a burst is a backlog
+RECEIVE_SLICE, FUSE_SLICE = 0.006, 0.003  # s of each in turn; receiving must outpace fusing, to shed in time
 
 
 class Loop:
@@ -37,7 +37,8 @@ class Loop:
         self._unpublished = False
         self._scan_time = -math.inf
         self._waiting_since = self._publish_due = 0.0
-        self._published_at = math.inf  # infinite while no picture can go stale
+        self._stale_since = math.inf  # when the pictures' time last moved
+        self._silent = False
 
     def run(self, chores: Callable[[float], bool]) -> None:
         """Calls `chores` with the time at short intervals, busy or not, until it returns False."""
@@ -45,38 +46,48 @@ class Loop:
         chores_due = now = 0.0
         while True:
             if queue:
-                now = self._work_off(self._receive_waiting())
+                now = self._work_off(self._fill_backlog())
             else:
                 try:
-                    topic, body = receive(0)
+                    message = receive()
                 except zmq.Again:
                     now = monotonic()
                 else:
                     self._waiting_since = now = monotonic()
                     if has_more():
-                        self.backlog.add(topic, body, now)
+                        self._take_burst([message], now)
                     else:
-                        self._handle(topic, body)
-                        if self._unpublished:
-                            self._publish()
+                        self._handle(*message)
+                    if self._unpublished and not queue:
+                        self._publish()
             if now >= chores_due:
                 chores_due = now + CHORE_INTERVAL
-                self._publish_silence(now)
+                self._outlet.look(now)
+                self._notice_silence(now)
                 if not chores(now):
                     return
 
-    def _receive_waiting(self) -> float:
-        receive, add = self._inlet.receive, self.backlog.add
-        now = monotonic()
-        deadline = now + RECEIVE_SLICE
-        try:
-            while now < deadline:
-                topic, body = receive(_NOBLOCK)
-                if not add(topic, body, now):
+    def _take_burst(self, messages: list[Message], now: float) -> None:
+        """Fuses what is waiting without the backlog's bookkeeping, as far as that is quickly done."""
+        rest, handle, deadline = iter(messages), self._handle, now + BURST
+        if self._inlet.receive_waiting(messages):
+            for topic, body in rest:
+                handle(topic, body)
+                if monotonic() > deadline:
                     break
-                now = monotonic()
-        except zmq.Again:
-            pass
+        self._publish_due = now + PUBLISH_INTERVAL
+        for topic, body in rest:
+            self.backlog.add(topic, body, now)
+
+    def _fill_backlog(self) -> float:
+        backlog, now = self.backlog, monotonic()
+        deadline, drained = now + RECEIVE_SLICE, False
+        while not (drained or backlog.full) and now < deadline:
+            messages: list[Message] = []
+            drained = self._inlet.receive_waiting(messages)
+            for topic, body in messages:
+                backlog.add(topic, body, now)
+            now = monotonic()
         return now
 
     def _work_off(self, now: float) -> float:
@@ -89,11 +100,11 @@ class Loop:
         return now
 
     def _handle(self, topic: bytes, body: bytes) -> None:
-        if topic == wire.RECEIPT:
+        if topic and topic == wire.RECEIPT:
             self._inlet.confirm(body)
             return
         try:
-            if topic == SURPLUS:
+            if topic and topic == SURPLUS:
                 raise MessageError("too_many_frames", "a message is one frame, or a topic and one frame")
             message = wire.decode(body)
         except MessageError as error:
@@ -125,12 +136,16 @@ class Loop:
             self._publish()
 
     def _publish(self) -> None:
-        self._unpublished = False
-        if self.picture or self._tracker.started:
-            self.picture = picture = self._tracker.picture()
+        self._unpublished, last = False, self.picture
+        if last or self._tracker.started:
+            picture = self._tracker.picture()
+            if not last or picture.t != last.t or picture.epoch != last.epoch:
+                self._stale_since, self._silent = monotonic(), False
+            elif self._silent:  # scans come but none is fused, as when poses have stopped
+                picture = picture._replace(rows=b"", extras=last.extras)
+            self.picture = picture
             self._outlet.publish_picture(picture)
-            self._published_at = now = monotonic()
-            self.latencies.append(now - self._waiting_since)
+            self.latencies.append(monotonic() - self._waiting_since)
 
     def _publish_detections(self, scan: Scan) -> None:
         tracker = self._tracker
@@ -139,10 +154,12 @@ class Loop:
             message = wire.detections_message(tracker.epoch, scan.t, sensor, places, tracker.platform)
             self._outlet.publish(b"detections", message)
 
-    def _publish_silence(self, now: float) -> None:
-        self._outlet.look(now)
-        if now - self._published_at > self._tracker.coast_limit and not self._unpublished:
-            self._published_at, self._scan_time = math.inf, -math.inf
+    def _notice_silence(self, now: float) -> None:
+        unchanged_for = now - self._stale_since
+        if self._silent or self._unpublished or unchanged_for < CHORE_INTERVAL:
+            return
+        if unchanged_for > self._tracker.coast_limit:
+            self._silent, self._scan_time = True, -math.inf
             self.picture = self._tracker.empty_picture()
             self._outlet.publish_picture(self.picture)
 

@@ -139,10 +139,12 @@ class _Service:
         except ConfigError as error:
             log.error("reload refused", detail=f"{error}; the old settings stay")
             return
-        if removed := self._gate.keyring.allowed - keyring.allowed:
-            detail = "they can no longer connect, but cutting a connection that is open needs a restart"
+        removed, self._gate.keyring = self._gate.keyring.allowed - keyring.allowed, keyring
+        if removed:
+            self._gate.hang_up()
+            self._inlet.reconnect()
+            detail = "all connections were cut; clients that are still allowed connect again"
             log.warning("keys removed", keys=sorted(key.decode() for key in removed), detail=detail)
-        self._gate.keyring = keyring
         self._loop.backlog.configure(config.sensors, config.pose_source, config.input.max_wait)
         if self._recorder:
             self._recorder.add_config(config)
