@@ -2,6 +2,9 @@
 
 Each ratio is the median over interleaved rounds, with the lowest and highest in brackets.
 The exit status is 1 if a target is missed or a section could not run.
+
+The peers install themselves under ~/.cache/fusiond-peers. Also needed: g++, Eigen (libeigen3-dev), chromium,
+and the reference data in FUSIOND_DATA.
 """
 
 import argparse
@@ -15,7 +18,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import engine, files, sockets, startup, steps
+from benchmarks import engine, files, page, sockets, startup, steps
 from benchmarks.bench import Bench
 
 SECTIONS = {
@@ -37,6 +40,7 @@ SECTIONS = {
     "client": sockets.client,
     "files": files.track_and_eval,
     "tune": files.tune,
+    "viewer": page.fluidity,
     "start": startup.warm,
     "cold-start": startup.cold,
 }

@@ -57,10 +57,10 @@ class Bench:
         elif at_most is not None:
             self.judge(label, f"{figures} <= {at_most:<5g}", middle <= at_most)
         else:
-            print(f"  {label:52}{figures.rstrip()}", flush=True)
+            print(f"  {label:54}{figures.rstrip()}", flush=True)
 
     def judge(self, label: str, finding: str, met: bool) -> None:
-        print(f"  {label:52}{finding} {'met' if met else 'MISSED'}", flush=True)
+        print(f"  {label:54}{finding} {'met' if met else 'MISSED'}", flush=True)
         (self.met if met else self.missed).append(f"{label}: {' '.join(finding.split())}")
 
 

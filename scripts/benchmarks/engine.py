@@ -44,13 +44,15 @@ def steady(seed: int, seconds: float, filter: dict[str, Any] | None = None, **se
     return float(times[[message["t"] >= scene.start + SETTLING for message in messages]].mean())
 
 
-def _from_scratch(config: ConfigSource, messages: Messages) -> list[float]:
+def _from_scratch(config: ConfigSource, messages: Messages, as_dicts: bool = False) -> list[float]:
     """What the peers report: mean seconds a scan from an empty tracker on, and the final number of tracks."""
     means = []
     for _ in range(9):  # a single pass is too short to time well
-        tracker = Tracker(config)
-        means.append(step_times(tracker, messages).mean())
-    return [float(np.median(means)), len(tracker.picture().table)]
+        step, started = Tracker(config).step, time.perf_counter()
+        for message in messages:
+            tracks = step(message).tracks if as_dicts else step(message).table
+        means.append((time.perf_counter() - started) / len(messages))
+    return [float(np.median(means)), len(tracks)]
 
 
 def _race(
@@ -61,10 +63,14 @@ def _race(
     theirs: Callable[[ConfigSource, Messages], Any],
     target: float,
 ) -> None:
-    results = bench.interleave(
-        rounds, {"ours": lambda seed: _from_scratch(*work(seed)), "theirs": lambda seed: theirs(*work(seed))}
-    )
+    measures = {
+        "ours": lambda seed: _from_scratch(*work(seed)),
+        "dicts": lambda seed: _from_scratch(*work(seed), as_dicts=True),
+        "theirs": lambda seed: theirs(*work(seed)),
+    }
+    results = bench.interleave(rounds, measures)
     bench.ratio(f"{name} / fusiond", results["theirs"][:, 0], results["ours"][:, 0], at_least=target)
+    bench.ratio("  with a dict a track, not one array", results["theirs"][:, 0], results["dicts"][:, 0])
     bench.ratio("  tracks held at the end", results["theirs"][:, 1], results["ours"][:, 1], "")
 
 
@@ -88,7 +94,7 @@ def _race_stonesoup(
 
 def stonesoup(bench: Bench) -> None:
     """a scan of 100 objects, given as lists, beside Stone Soup"""
-    _race_stonesoup(bench, 3, partial(_fresh, duration=0.4 if bench.smoke else 2), "100 objects", 2000)
+    _race_stonesoup(bench, 3, partial(_fresh, duration=0.4 if bench.smoke else 5), "100 objects", 2000)
 
 
 def reference_scene(bench: Bench) -> None:
@@ -151,7 +157,7 @@ def scaling(bench: Bench) -> None:
         times = bench.interleave(
             3, {n: partial(steady, seconds=_seconds_for(bench, n), objects=n, **settings) for n in counts}
         )
-        memory = bench.interleave(1, {n: partial(_memory, objects=n, **settings) for n in counts})
+        memory = bench.interleave(3, {n: partial(_memory, objects=n, **settings) for n in counts})
         for what, figures, unit in (("time", times, "s"), ("memory", memory, "B")):
             for few, many in pairwise(counts):
                 bench.ratio(f"{sensor} {what}: {many} / {few}", figures[many], figures[few], unit, at_most=12)
@@ -159,23 +165,27 @@ def scaling(bench: Bench) -> None:
     measure = partial(steady, sensors="radar", form="bins")
     stds = {n: (0.3, 0.1 / n**0.5, 0.3) for n in counts}
     times = bench.interleave(
-        1, {n: partial(measure, seconds=_seconds_for(bench, n), objects=n, radar_std=stds[n]) for n in counts}
+        3, {n: partial(measure, seconds=_seconds_for(bench, n), objects=n, radar_std=stds[n]) for n in counts}
     )
     for few, many in pairwise(counts):
         bench.ratio(f"radar time, equal noise in metres: {many} / {few}", times[many], times[few])
 
 
-def _variants(bench: Bench, variants: dict[str, dict[str, Any]], targets: dict[str, float]) -> None:
-    """Compares each variant of a scene of 100 objects with the first."""
-    measure = partial(steady, seconds=bench.sized(10), objects=100)
+def _variants(
+    bench: Bench, variants: dict[str, dict[str, Any]], targets: dict[str, float], objects: int = 100
+) -> None:
+    """Compares each variant of a scene with the first."""
+    measure = partial(steady, seconds=_seconds_for(bench, objects) / 2, objects=objects)
     times = bench.interleave(5, {name: partial(measure, **settings) for name, settings in variants.items()})
     plain, *others = variants
     for name in others:
-        bench.ratio(f"{name} / {plain}", times[name], times[plain], at_most=targets.get(name))
+        bench.ratio(
+            f"{objects} objects: {name} / {plain}", times[name], times[plain], at_most=targets.get(name)
+        )
 
 
 def crowded(bench: Bench) -> None:
-    """a scan of 100 objects, sparse and crowded"""
+    """a scan, sparse and crowded"""
     variants: dict[str, dict[str, Any]] = {
         "usual": {},
         "a tenth of the density": {"spacing": 47},
@@ -186,16 +196,18 @@ def crowded(bench: Bench) -> None:
 
 
 def late(bench: Bench) -> None:
-    """a scan of 100 objects, punctual and late"""
+    """a scan, punctual and late"""
     variants: dict[str, dict[str, Any]] = {
         "punctual": {},
         "radar 100 ms late": {"radar_delay": 0.1},
-        "any scan up to 400 ms late": {"jitter": 0.4},
+        "all up to 400 ms late": {"jitter": 0.4},
     }
-    _variants(bench, variants, {"radar 100 ms late": 3})
+    for objects in (20, 100, 1000):
+        _variants(bench, variants, {"radar 100 ms late": 3}, objects)
 
 
 def filters(bench: Bench) -> None:
-    """a scan of 100 objects with each filter's defaults"""
+    """a scan with each filter's defaults"""
     variants = {kind: {"filter": {"kind": kind}} for kind in ("ekf", "ukf", "imm", "particle")}
-    _variants(bench, variants, {"imm": 4})
+    for objects in (20, 100):
+        _variants(bench, variants, {"imm": 4}, objects)

@@ -4,6 +4,7 @@ import csv
 import subprocess
 import time
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,18 +39,23 @@ def _record(bench: Bench, scene: Scene, folder: Path) -> None:
         sender.flush()
 
 
-def _inputs(bench: Bench) -> dict[str, Input]:
-    """One minute of 20 objects in each format that can hold them, and a Udacity file."""
-    scene = Scene(seed=bench.seed, duration=bench.sized(60))
+def _scene_files(bench: Bench, objects: int, seconds: int) -> dict[str, Input]:
+    """One scene in each format that can hold it."""
+    scene = Scene(seed=bench.seed, objects=objects, duration=bench.sized(seconds))
     folder = scene.write(new_folder(bench))
     _write_csv(scene, folder / "messages.csv")
     _record(bench, scene, folder / "recording")
     config, truth = ["--config", folder / "config.toml"], ["--truth", folder / "truth.jsonl"]
     names = {"JSON Lines": "messages.jsonl", "CSV": "messages.csv", "MCAP": "recording"}
-    inputs = {label: Input([folder / name, *config], truth, scene.duration) for label, name in names.items()}
-    return inputs | {
-        "Udacity": Input([UDACITY, "--config", ROOT / "config/udacity.toml"], [], UDACITY_SECONDS)
+    return {
+        f"{label}, {objects} objects": Input([folder / name, *config], truth, scene.duration)
+        for label, name in names.items()
     }
+
+
+def _small_files(bench: Bench) -> dict[str, Input]:
+    udacity = Input([UDACITY, "--config", ROOT / "config/udacity.toml"], [], UDACITY_SECONDS)
+    return {"Udacity": udacity} | _scene_files(bench, 20, 60)
 
 
 def _seconds(arguments: list[Any], seed: int = 0) -> float:
@@ -62,29 +68,24 @@ def _seconds(arguments: list[Any], seed: int = 0) -> float:
     return time.perf_counter() - started
 
 
-def _time_command(
-    bench: Bench, command: str, inputs: dict[str, Input], rounds: int, target: float | None = None
-) -> None:
+def _time_command(bench: Bench, command: str, inputs: dict[str, Input], target: float | None = None) -> None:
     measures = {
         label: partial(_seconds, [command, *given.arguments, *(given.truth if command == "eval" else [])])
         for label, given in inputs.items()
     }
-    for label, times in bench.interleave(rounds, measures).items():
-        bench.ratio(
-            f"{command}, {label}: the data's length / its time", inputs[label].seconds, times, at_least=target
-        )
+    for fill_cache in islice(measures.values(), 2):  # one object, and many
+        fill_cache()
+    for label, times in bench.interleave(3, measures).items():
+        bench.ratio(f"{command}, {label}: length / time", inputs[label].seconds, times, at_least=target)
 
 
 def track_and_eval(bench: Bench) -> None:
     """fusiond track and eval on each file format, beside the time the data took to happen"""
-    inputs = _inputs(bench)
-    _seconds(["track", *inputs["Udacity"].arguments])  # fills the cache
+    inputs = _small_files(bench) | _scene_files(bench, 1000, 10)
     for command in ("track", "eval"):
-        _time_command(bench, command, inputs, 2)
+        _time_command(bench, command, inputs)
 
 
 def tune(bench: Bench) -> None:
     """fusiond tune on each file format, beside the time the data took to happen"""
-    inputs = _inputs(bench)
-    _seconds(["tune", *inputs["Udacity"].arguments])  # fills the cache
-    _time_command(bench, "tune", inputs, 1, target=1)
+    _time_command(bench, "tune", _small_files(bench), target=1)

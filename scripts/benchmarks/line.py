@@ -17,7 +17,7 @@ from benchmarks.processes import Endpoints
 from fusiond.sim import Scene
 
 PATIENCE_MS = 10_000
-BATCH = 400  # two of these fit ZeroMQ's queues of 1,000, so the driver itself loses nothing
+BATCH = 400  # messages; the driver keeps two of these under way
 
 
 def looped(scene: Scene) -> Iterator[dict[str, Any]]:
@@ -67,15 +67,18 @@ class Line:
     def round_trips(self, messages: Messages) -> Figures:
         """Seconds from sending each message until its answer is here. The frames of one arrive together."""
         send, receive, clock = self._sender.send, self._receiver.recv, time.perf_counter
-        times = []
+        times, payloads = [], [msgpack.packb(message) for message in messages]
+        self.drain()  # an idle daemon publishes an empty picture, which would pass for a quick answer
         with without_collections():
-            for payload in [msgpack.packb(message) for message in messages]:
+            for payload in payloads:
                 started = clock()
                 send(payload)
                 receive()
                 times.append(clock() - started)
                 while self._receiver.rcvmore:
                     receive()
+        if self._receiver.poll(20):
+            raise RuntimeError("more answers came than messages went, so the times are wrong")
         return np.array(times)
 
     def rate(self, messages: Messages, echoed: bool) -> float:
@@ -117,6 +120,7 @@ class Line:
 @contextmanager
 def line(endpoints: Endpoints, topic: bytes, scene: Scene) -> Iterator[Line]:
     context: zmq.Context[Any] = zmq.Context()
+    context.sndhwm = context.rcvhwm = 0  # no limit, so that the driver itself drops nothing
     try:
         yield Line(context, endpoints, topic, scene)
     finally:

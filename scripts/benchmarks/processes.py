@@ -1,11 +1,11 @@
 """Starts the programs that are timed through their sockets."""
 
+import os
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from os import environ
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -21,6 +21,33 @@ FUSIOND = (sys.executable, "-m", "fusiond")
 class Endpoints(NamedTuple):
     input: str
     output: str
+
+
+class Placement(NamedTuple):
+    """The cores on which the timed program and its driver may run."""
+
+    program: set[int]
+    driver: set[int]
+
+
+_CORES = sorted(os.sched_getaffinity(0))
+ANYWHERE = Placement({*_CORES}, {*_CORES})
+# Waking an idle core can take several round trips' time. Left to itself the scheduler may make one side of a
+# comparison pay for that and spare the other.
+PLACEMENTS = {"one core": Placement({_CORES[-1]}, {_CORES[-1]})}
+if len(_CORES) > 1:
+    PLACEMENTS["two cores"] = Placement({_CORES[-1]}, {_CORES[0]})
+
+
+@contextmanager
+def confined(cores: set[int]) -> Iterator[None]:
+    """Confines this thread, and for good the threads and processes that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def free_port() -> int:
@@ -39,7 +66,7 @@ def _endpoints(folder: Path, transport: str) -> Endpoints:
 
 
 @contextmanager
-def _running(command: Sequence[Any], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+def running(command: Sequence[Any], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(command, **options) as process:
         try:
             yield process
@@ -53,8 +80,8 @@ def ready(folder: Path, command: Sequence[Any], **variables: str) -> Iterator[No
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices, (folder / "log").open("wb") as log:
         notices.bind(str(folder / "notify"))
         notices.settimeout(1)
-        environment = environ | variables | {"NOTIFY_SOCKET": str(folder / "notify")}
-        with _running(command, env=environment, stderr=log) as process:
+        environment = os.environ | variables | {"NOTIFY_SOCKET": str(folder / "notify")}
+        with running(command, env=environment, stderr=log) as process:
             while process.poll() is None:
                 try:
                     if b"READY=1" in notices.recv(4096):
@@ -81,5 +108,5 @@ def daemon(
 @contextmanager
 def echo(bench: Bench, transport: str = "ipc") -> Iterator[Endpoints]:
     endpoints = _endpoints(new_folder(bench), transport)
-    with _running([sys.executable, SCRIPTS / "echo.py", *endpoints]):
+    with running([sys.executable, SCRIPTS / "echo.py", *endpoints]):
         yield endpoints

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import islice
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,23 @@ import numpy as np
 from benchmarks.bench import Bench, Figures
 from benchmarks.engine import step_times
 from benchmarks.line import Line, line, looped, without_collections
-from benchmarks.processes import daemon, echo, free_port, new_folder
+from benchmarks.processes import (
+    ANYWHERE,
+    PLACEMENTS,
+    Endpoints,
+    Placement,
+    confined,
+    daemon,
+    echo,
+    free_port,
+    new_folder,
+)
 from fusiond import Tracker
 from fusiond.client import Receiver, Sender
 from fusiond.sim import Scene
 
 TRANSPORTS = ("ipc", "tcp")
+SCAN_RATE = 23  # a second, of a scene's two sensors together
 
 
 def _quantiles(times: Figures) -> Figures:
@@ -29,22 +41,34 @@ def _one_object(bench: Bench) -> Scene:
 
 
 @contextmanager
-def _to_daemon(
-    bench: Bench, scene: Scene, topic: str, transport: str = "ipc", **tables: Any
+def _driving(
+    program: AbstractContextManager[Endpoints], topic: str, scene: Scene, placement: Placement
 ) -> Iterator[Line]:
     with (
-        daemon(bench, scene.config() | tables, transport) as endpoints,
+        confined(placement.program),
+        program as endpoints,
+        confined(placement.driver),
         line(endpoints, topic.encode(), scene) as connection,
     ):
         connection.round_trips(connection.take(100))
         yield connection
 
 
-@contextmanager
-def _to_echo(bench: Bench, scene: Scene, transport: str) -> Iterator[Line]:
-    with echo(bench, transport) as endpoints, line(endpoints, b"", scene) as connection:
-        connection.round_trips(connection.take(100))
-        yield connection
+def _to_daemon(
+    bench: Bench,
+    scene: Scene,
+    topic: str,
+    transport: str = "ipc",
+    placement: Placement = ANYWHERE,
+    **tables: Any,
+) -> AbstractContextManager[Line]:
+    return _driving(daemon(bench, scene.config() | tables, transport), topic, scene, placement)
+
+
+def _to_echo(
+    bench: Bench, scene: Scene, transport: str, placement: Placement = ANYWHERE
+) -> AbstractContextManager[Line]:
+    return _driving(echo(bench, transport), "", scene, placement)
 
 
 def _latencies(bench: Bench, rounds: int, messages: int, **lines: Line) -> dict[str, Figures]:
@@ -59,16 +83,17 @@ def _latencies(bench: Bench, rounds: int, messages: int, **lines: Line) -> dict[
 def latency(bench: Bench) -> None:
     """one detection, socket to socket, beside a bare pyzmq echo"""
     scene = _one_object(bench)
-    for transport in TRANSPORTS:
-        for topic in ("tracks", "columns"):
-            with (
-                _to_daemon(bench, scene, topic, transport) as ours,
-                _to_echo(bench, scene, transport) as bare,
-            ):
-                times = _latencies(bench, 7, 2000, ours=ours, bare=bare)
-            for n, (name, limit) in enumerate((("p50", 1.5), ("p99", 2.5))):
-                label = f"{transport}, {topic}, {name}: fusiond / echo"
-                bench.ratio(label, times["ours"][:, n], times["bare"][:, n], at_most=limit)
+    for (where, placement), transport, topic in product(
+        PLACEMENTS.items(), TRANSPORTS, ("tracks", "columns")
+    ):
+        with (
+            _to_daemon(bench, scene, topic, transport, placement) as ours,
+            _to_echo(bench, scene, transport, placement) as bare,
+        ):
+            times = _latencies(bench, 7, 2000, ours=ours, bare=bare)
+        for n, (name, limit) in enumerate((("p50", 1.5), ("p99", 2.5))):
+            label = f"{where}, {transport}, {topic}, {name}: fusiond / echo"
+            bench.ratio(label, times["ours"][:, n], times["bare"][:, n], at_most=limit)
 
 
 def _rates(bench: Bench, label: str, scene: Scene, transport: str) -> None:
@@ -78,7 +103,7 @@ def _rates(bench: Bench, label: str, scene: Scene, transport: str) -> None:
             "ours": lambda seed: ours.rate(ours.take(count), echoed=False),
             "bare": lambda seed: bare.rate(bare.take(count), echoed=True),
         }
-        rates, unfused = bench.interleave(3, measures), ours.unfused()
+        rates, unfused = bench.interleave(5, measures), ours.unfused()
     bench.ratio(f"{label}: fusiond / echo", rates["ours"], rates["bare"], "/s", at_least=0.25)
     bench.judge(f"{label}: none lost or shed", f"{unfused} of {ours.sent} not fused", unfused == 0)
 
@@ -91,8 +116,9 @@ def rate(bench: Bench) -> None:
 
 
 def _scan_trips(bench: Bench, objects: int, form: Any, topic: str, transport: str, judged: bool) -> None:
-    count = bench.sized(200)
-    scene = Scene(seed=bench.seed, objects=objects, form=form, duration=bench.sized(33))
+    count = bench.sized(300 if objects <= 1000 else 50)
+    # Long enough for three rounds after the first 100 scans, as starting over would make every object jump.
+    scene = Scene(seed=bench.seed, objects=objects, form=form, duration=(3 * count + 110) / SCAN_RATE)
     tracker, stream = Tracker(scene.config()), looped(scene)
     with _to_daemon(bench, scene, topic, transport) as connection:
         step_times(tracker, list(islice(stream, connection.sent)))
@@ -112,34 +138,36 @@ def scans(bench: Bench) -> None:
         _scan_trips(bench, 1000, "bins", "columns", transport, judged=True)
     _scan_trips(bench, 1000, "lists", "tracks", "ipc", judged=False)
     _scan_trips(bench, 100, "lists", "tracks", "ipc", judged=False)
+    _scan_trips(bench, 10_000, "bins", "columns", "ipc", judged=False)
 
 
 def recording(bench: Bench) -> None:
     """socket to socket with recording and metrics on, beside both off"""
-    many = Scene(seed=bench.seed, objects=100, form="bins", duration=bench.sized(100))
-    for label, scene, topic, count in (
-        ("one detection", _one_object(bench), "tracks", 2000),
-        ("100 objects", many, "columns", 300),
-    ):
+    many = Scene(seed=bench.seed, objects=100, form="bins", duration=bench.sized(160))
+    works = ("one detection", _one_object(bench), "tracks", 2000), ("100 objects", many, "columns", 500)
+    for (where, placement), (label, scene, topic, count) in product(PLACEMENTS.items(), works):
         tables: dict[str, Any] = {
             "record": {"directory": str(new_folder(bench))},
             "metrics": {"enabled": True, "port": free_port()},
         }
-        with _to_daemon(bench, scene, topic) as off, _to_daemon(bench, scene, topic, **tables) as on:
+        start = partial(_to_daemon, bench, scene, topic, "ipc", placement)
+        with start() as off, start(**tables) as on:
             times = _latencies(bench, 7, count, on=on, off=off)
-        bench.ratio(f"{label}, p50: on / off", times["on"][:, 0], times["off"][:, 0], at_most=1.1)
-        bench.ratio(f"{label}, p99: on / off", times["on"][:, 1], times["off"][:, 1])
+        bench.ratio(f"{where}, {label}, p50: on / off", times["on"][:, 0], times["off"][:, 0], at_most=1.1)
+        bench.ratio(f"{where}, {label}, p99: on / off", times["on"][:, 1], times["off"][:, 1])
 
 
 def _client_trips(bench: Bench, label: str, scene: Scene, topic: str, count: int) -> None:
     with ExitStack() as stack:
-        bare = stack.enter_context(_to_daemon(bench, scene, topic))
+        bare = stack.enter_context(_to_daemon(bench, scene, topic, "ipc", PLACEMENTS["one core"]))
         endpoints, stream = stack.enter_context(daemon(bench, scene.config())), looped(scene)
         receiver = stack.enter_context(Receiver(endpoints.output, topic))
         sender = stack.enter_context(Sender(endpoints.input))
 
         def through_client(messages: int) -> float:
             batch, marks = list(islice(stream, messages)), []
+            while receiver.receive(0.05):  # as in `Line.round_trips`
+                pass
             with without_collections():
                 for message in batch:
                     marks.append(time.perf_counter())
@@ -158,6 +186,6 @@ def _client_trips(bench: Bench, label: str, scene: Scene, topic: str, count: int
 
 
 def client(bench: Bench) -> None:
-    """a round trip through fusiond.client, which packs and unpacks, beside one of ready-made bytes"""
+    """a round trip through fusiond.client, which packs and unpacks, beside ready-made bytes; on one core"""
     _client_trips(bench, "one detection", _one_object(bench), "tracks", bench.sized(2000))
     _client_trips(bench, "1000 objects", Scene(seed=bench.seed, objects=1000, form="bins"), "columns", 50)

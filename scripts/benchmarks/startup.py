@@ -48,6 +48,6 @@ def warm(bench: Bench) -> None:
 def cold(bench: Bench) -> None:
     """start to ready with a cold cache and the default filter"""
     times = bench.interleave(
-        1, {0: lambda seed: _daemon_start(bench, NUMBA_CACHE_DIR=str(new_folder(bench)))}
+        3, {0: lambda seed: _daemon_start(bench, NUMBA_CACHE_DIR=str(new_folder(bench)))}
     )
     bench.ratio("fusiond run / the allowance", times[0], 30, at_most=1)

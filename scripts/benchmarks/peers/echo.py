@@ -5,6 +5,7 @@ import sys
 import zmq
 
 context = zmq.Context()
+context.sndhwm = context.rcvhwm = 0  # no limit, so that it drops nothing
 source, sink = context.socket(zmq.SUB), context.socket(zmq.PUB)
 source.subscribe(b"")
 source.bind(sys.argv[1])
