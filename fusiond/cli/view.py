@@ -61,9 +61,10 @@ def _show_daemon(arguments: argparse.Namespace, listener: socket.socket) -> None
         print(f"Viewer: {url}", flush=True)
         if not (received := receiver.receive_raw(arguments.timeout)):
             _say(f"No word from a daemon at {endpoint}; waiting for one. Start it with `fusiond run`.")
-        while received := received or receiver.receive_raw():
-            live.take(*received)
-            received = None
+        while True:
+            if received:
+                live.take(*received)
+            received = receiver.receive_raw()
 
 
 def _show_file(arguments: argparse.Namespace, listener: socket.socket) -> None:
@@ -83,9 +84,9 @@ def _show_file(arguments: argparse.Namespace, listener: socket.socket) -> None:
         film.add(*first)
         with serving(film, listener) as url:
             print(f"Viewer: {url}", flush=True)
-            if not all(film.add(*shot) for shot in shots):
-                _say(str(film.problem))
-            film.loading = False
+            film.load(shots)
+            if film.problem:
+                _say(film.problem)
             while True:
                 signal.pause()
 

@@ -3,10 +3,12 @@
 import os
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import IO, Any
 
 import msgpack
 
+from fusiond.offline.errors import InputError
 from fusiond.viewer.server import TRAIL_POINTS, TRAIL_STEP, Question, frame_of
 from fusiond.viewer.situation import Snapshot
 
@@ -23,6 +25,14 @@ class Film:
         self.problem: str | None = None
         self._name, self._spool = name, spool
         self._positions, self._offsets = array("d"), array("q", [0])
+
+    def load(self, shots: Iterable[tuple[float, Snapshot]]) -> None:
+        """Adds them all, or else leaves in `problem` why not. What came before stays on show."""
+        try:
+            all(self.add(*shot) for shot in shots)
+        except (InputError, OSError) as error:
+            self.problem = str(error)
+        self.loading = False
 
     def add(self, position: float, snapshot: Snapshot) -> bool:
         """False, with `problem` set, once there is no room for more."""

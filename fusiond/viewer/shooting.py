@@ -44,7 +44,6 @@ def shoot(playback: Playback, truth: Iterable[TruthFrame], start: float) -> Iter
     health: Health | None = None
     frame: TrackFrame | None = None
     own_truth: TruthFrame | None = None
-    sweep: tuple[float, int] | None = None
     elapsed, last_shot, last_assessed = 0.0, -math.inf, -math.inf
 
     def snapshot(frame: TrackFrame) -> Snapshot:
@@ -55,14 +54,13 @@ def shoot(playback: Playback, truth: Iterable[TruthFrame], start: float) -> Iter
         health = health or Health(tracker, 0.0)
         if not (scan and tracker.started):
             continue
-        if scan.whole or (scan.t, scan.slot) != sweep:  # single detections of one time cost one picture
-            sweep, newer = (scan.t, scan.slot), tracker.picture()
-            if frame and (newer.epoch, newer.t) != (frame.epoch, frame.t):
-                if elapsed >= max(start, last_shot + MIN_STEP - 1e-5):
-                    yield elapsed - start, snapshot(frame)
-                    last_shot = elapsed
-                elapsed += newer.t - frame.t if newer.epoch == frame.epoch else MIN_STEP
-            frame = newer
+        newer = tracker.picture()
+        if frame and (newer.epoch, newer.t) != (frame.epoch, frame.t):  # so `frame` was the last of its time
+            if elapsed >= max(start, last_shot + MIN_STEP - 1e-5):
+                yield elapsed - start, snapshot(frame)
+                last_shot = elapsed
+            elapsed += newer.t - frame.t if newer.epoch == frame.epoch else MIN_STEP
+        frame = newer
         early = elapsed < HEALTH_STEP  # each sensor is soon heard, but its rate is not yet known
         if elapsed >= last_assessed + (MIN_STEP if early else HEALTH_STEP):
             platform, last_assessed = wire.platform_message(tracker.platform), elapsed

@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 
+from fusiond import Tracker
 from fusiond.offline.playback import Playback
+from fusiond.offline.truth import read_truth
 from fusiond.sim import Scene
 from fusiond.viewer import film
 from fusiond.viewer.server import Question
@@ -92,6 +94,9 @@ def test_single_detections_are_shown_as_whole_sweeps(tmp_path):
     shots = shots_of(tmp_path, single.config(), single.messages(), start=0.95)
     shown = [snapshot.sensors[0]["detections"]["px"] for _, snapshot in shots]
     assert shown == [message["px"] for message in whole.messages()][10:]
+    tracker = Tracker(single.config())
+    pictures = {message["t"]: tracker.step(message).table["px"].tolist() for message in single.messages()}
+    assert [snapshot.picture()["tracks"]["px"].tolist() for _, snapshot in shots] == [*pictures.values()][10:]
 
 
 def test_a_sensor_that_stops_is_shown_as_silent(tmp_path):
@@ -115,11 +120,23 @@ def test_a_film_stops_at_its_limit_and_says_so(tmp_path, monkeypatch):
     scene = Scene(duration=5)
     with TemporaryFile() as spool:
         reel = film.Film("scene", spool)
-        assert not all(reel.add(*shot) for shot in shots_of(tmp_path, scene.config(), scene.messages()))
+        reel.load(shots_of(tmp_path, scene.config(), scene.messages()))
         assert spool.tell() <= 50_000
         file = reel.frame(Question(position=99))["file"]
     assert "--start" in file["problem"]
     assert 0 < file["duration"] < 2
+
+
+def test_a_fault_in_the_truth_leaves_what_came_before_on_show(tmp_path):
+    scene = Scene(duration=5, objects=3)
+    truth = scene.write(tmp_path) / "truth.jsonl"
+    truth.write_text("\n".join([*truth.read_text().splitlines()[:30], "{"]))
+    with TemporaryFile() as spool:
+        reel = film.Film("scene", spool)
+        reel.load(shoot(Playback(tmp_path / "messages.jsonl", scene.config()), read_truth(truth), 0.0))
+        file = reel.frame(Question())["file"]
+    assert "truth.jsonl: line 31" in file["problem"]
+    assert (file["duration"], file["loading"]) == (pytest.approx(2.9, abs=0.1), False)
 
 
 def test_bad_usage_is_named(tmp_path):
