@@ -16,7 +16,7 @@ from fusiond.tracking.detections import measured
 from fusiond.tracking.existence import allow_for_exit, confirm, is_confirmed, note_hit, note_miss, weigh
 from fusiond.tracking.extent import note_first_return
 from fusiond.tracking.gating import innovation_of, noise_of
-from fusiond.tracking.ghosts import is_suspect
+from fusiond.tracking.ghosts import is_on_probation, is_suspect
 from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.01  # a weight below which an update changes nothing that matters
@@ -91,7 +91,9 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
             note_hit(track, sensor, memory)
             note_first_return(track)
             ripe = not is_confirmed(track) and track.visible >= settings.confirm
-            if ripe and not is_suspect(tables, track, sensor):
+            if (ripe or is_on_probation(track, sensor)) and is_suspect(tables, track, sensor):
+                track.confirmed_at = math.inf
+            elif ripe:
                 confirm(track, tables.scene[0])
         elif view.seen > 0.0:
             note_miss(track, sensor, memory)

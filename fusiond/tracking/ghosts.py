@@ -12,6 +12,13 @@ from fusiond.tracking.tables import BEARINGS, Tables
 
 MOVING = 4.0  # squared Mahalanobis distance of a velocity from zero
 ECHO_RATIO = 1.9  # a second bounce doubles the range at least
+PROBATION = 10.0  # s; noise makes anything seem to move now and then, but not for this long
+
+
+@inline
+def is_on_probation(track: Record, sensor: Record) -> bool:
+    """Whether a track is so newly confirmed that suspicion withdraws it again."""
+    return bool(sensor.trusted_range < math.inf and 0.0 <= track.t - track.confirmed_at < PROBATION)
 
 
 @inline
