@@ -53,7 +53,6 @@ class Detector(Source):
     detection_probability: Probability = 0.9
     clutter_per_scan: NonNegative | None = None
     starts_tracks: bool = True
-    max_start_range: Positive | None = None  # m; beyond it the sensor keeps tracks going but starts none
     trusted_range: Positive | None = None  # m; beyond it, only what moves and is no echo is confirmed
     exclude: Annotated[tuple[Polygon, ...], Field(max_length=MAX_POLYGONS)] = ()  # in the tracks' frame
     mirrored: bool = False  # its y axis points right, or its bearings run clockwise

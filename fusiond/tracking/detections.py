@@ -46,7 +46,7 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
                 area_per_unit(sensor, z),
             )
             # Out of view no miss would ever end a false track, so none starts there.
-            if distance <= sensor.start_range and in_view(sensor, detection.x, detection.y):
+            if sensor.starts_tracks and in_view(sensor, detection.x, detection.y):
                 new = background.births / background.area
         detection.crowding = false
         if scored:

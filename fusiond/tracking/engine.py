@@ -178,7 +178,7 @@ def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tup
     _assign(
         row,
         slot=slot,
-        start_range=(detector.max_start_range or math.inf) if detector.starts_tracks else -1.0,
+        starts_tracks=detector.starts_tracks,
         trusted_range=detector.trusted_range or math.inf,
         first_edge=first_edge,
         last_edge=len(edges),

@@ -96,6 +96,6 @@ def _follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t:
             count_innovation(track, view, sensor, memory, y, distance_of(view, y))
             update(filter, track, tables.states[0], sensor, measured(detection), noise_of(track, sensor), 1.0)
             note_hit(track, sensor, memory)
-        elif can_place(sensor) and sensor.start_range > 0.0:
+        elif can_place(sensor) and sensor.starts_tracks:
             start_track(filter, tables, sensor, detection, t, 1.0)
             confirm(track, scene)

@@ -92,7 +92,7 @@ SETTINGS = _record(
 SENSOR = _record(
     *((name, LOOK[name]) for name in LOOK.names or ()),
     ("slot", "i8"),
-    ("start_range", "f8"),  # m; negative if it starts no tracks
+    ("starts_tracks", "i8"),
     ("trusted_range", "f8"),
     ("nearest_known", "i8"),  # whether the next has been worked out for this message
     ("nearest", "f8", BEARINGS),  # m to the nearest confirmed track on each bearing

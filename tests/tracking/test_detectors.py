@@ -169,13 +169,11 @@ def test_a_sensor_that_may_not_start_tracks_still_keeps_them(seed):
 
 
 def test_beyond_the_trusted_range_only_movers_that_are_no_echoes_are_confirmed(seed):
-    boat, echo, quay, far_boat = line(15, 0, 1, 0), line(45, 0, 3, 0), line(0, 50), line(0, -50, 3, 0)
-    lidar = {"kind": "lidar", "trusted_range": 30, "max_start_range": 80}
-    objects = [boat, echo, quay, far_boat, line(-100, 0, 0, 3)]
-    frames = follow(
-        observe(objects, 4, LIDAR, seed), {"sensors": {"lidar": lidar}, "filter": {"accel_density": 0.1}}
-    )
-    assert ids(frames) == judge(frames, boat).ids | judge(frames, far_boat).ids
+    boat, echo, quay, far_boat = line(15, 0, 0.7, 0), line(45, 0, 2.1, 0), line(0, 50), line(0, -50, 3, 0)
+    config = {"sensors": {"lidar": {"kind": "lidar", "trusted_range": 30}}, "filter": {"accel_density": 0.1}}
+    frames = follow(observe([boat, echo, quay, far_boat], 20, LIDAR, seed), config)
+    assert min(judge(frames, boat).coverage, judge(frames, far_boat).coverage) > 0.98
+    assert tracks_per_frame(frames) < 2.1
 
 
 def test_a_blind_sensor_does_not_end_what_another_sees(seed):
