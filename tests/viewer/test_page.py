@@ -165,3 +165,48 @@ def test_a_thousand_tracks_are_drawn(page, view, tmp_path):
         expect(page.locator("#count")).to_have_text(re.compile(r"^(9[5-9]|10[0-4])\d$"))
         page.uncheck("[name=detections]")
         wait_until(lambda: pixels(page, TRACK_WHITE) > 7 * 950)
+
+
+def test_ellipse_velocity_and_field_of_view_point_the_right_way(page, view, tmp_path):
+    # Deviations of 4 m towards the north-east and 1 m across; a radar that looks north, then 45 degrees left.
+    track = {
+        "id": 1,
+        "px": -15,
+        "py": -10,
+        "vx": 8,
+        "vy": -8,
+        "existence": 1,
+        "xx": 8.5,
+        "xy": 7.5,
+        "yy": 8.5,
+    }
+    radar = {
+        "mount": {"x": 5, "y": 0, "yaw": math.pi / 4},
+        "fov": {"min_range": 0, "max_range": 15, "half_angle": 0.3},
+    }
+    frame = {
+        "tracks": {key: [value] for key, value in track.items()},
+        "sensors": [radar],
+        "platform": {"x": 0, "y": 0, "yaw": math.pi / 2},
+    }
+    draw = """async ([frame, layer, x, y]) => {
+        const [{ drawMap }, { Camera }] = [await import("./map.js"), await import("./camera.js")];
+        const camera = Object.assign(new Camera(), { width: 600, height: 600 });
+        const around = (layers) => {
+            const pen = new OffscreenCanvas(600, 600).getContext("2d");
+            drawMap(pen, camera, frame, { layers });
+            return pen.getImageData(camera.screenX(x) - 1, camera.screenY(y) - 1, 3, 3).data.join();
+        };
+        return around({ [layer]: true }) !== around({});
+    }"""
+    reach = math.sqrt(5.991 / 2)  # along x and along y, for each metre of a diagonal deviation
+    with view("--endpoint", f"ipc://{tmp_path}/nobody") as url:
+        page.goto(url)
+        for layer, drawn, mirrored in (
+            ("ellipses", (-15 + 4 * reach, -10 + 4 * reach), (-15 + 4 * reach, -10 - 4 * reach)),
+            ("ellipses", (-15 + reach, -10 - reach), (-15 + reach, -10 + reach)),
+            ("velocity", (-7, -18), (-7, -2)),
+            ("fields", (-10, 15), (10, 15)),
+        ):
+            assert page.evaluate(draw, [frame, layer, *drawn]), layer
+            assert not page.evaluate(draw, [frame, layer, *mirrored]), layer

@@ -99,7 +99,7 @@ function drawField(pen, camera, platform, { mount, fov }, colour) {
     if (half <= 3.14) pen.closePath();
   });
   [pen.globalAlpha, pen.fillStyle] = [0.035, colour];
-  pen.fill();
+  if (far < offCanvas || half <= 3.14) pen.fill(); // a field without limits would only grey the map
   pen.globalAlpha = 1;
   pen.fillRect(x - 2, y - 2, 4, 4);
 }

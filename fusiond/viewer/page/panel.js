@@ -7,8 +7,8 @@ const STATES = {
   live: ["Live"],
   file: ["File"],
   idle: ["Waiting", "No detections yet", "The daemon is running, and no sensor's message has been fused."],
-  "no-daemon": ["Disconnected", "No word from the daemon", "Is fusiond run going? This page resumes by itself."],
-  "no-viewer": ["Disconnected", "No word from the viewer", "Is fusiond view going? This page resumes by itself."],
+  "no-daemon": ["Disconnected", "No word from the daemon", "The page resumes when “fusiond run” answers."],
+  "no-viewer": ["Disconnected", "No word from the viewer", "The page resumes when “fusiond view” answers."],
 };
 const UNITS = { turn_rate: " rad/s", ax: " m/s²", ay: " m/s²" };
 
