@@ -63,12 +63,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    files.spare_the_collector()
+    if not 1e-6 <= arguments.cutoff <= 1e6:
+        raise InputError("--cutoff is between 1e-6 and 1e6 metres")
     if arguments.plot:
         from fusiond.offline import plotting
 
         plotting.check_format(arguments.plot)
-    if arguments.compare and "-" in (arguments.input, arguments.truth):
-        raise InputError("--compare reads its files once for each sensor, so they cannot be standard input")
+    if arguments.compare and any(map(_is_pipe, (arguments.input, arguments.truth))):
+        raise InputError("--compare reads its files once for each sensor, so they cannot be pipes")
     fused = _evaluate(arguments)
     result = fused.result()
     heard = [name for name, sensor in result["sensors"].items() if sensor["fused"]]
@@ -79,6 +82,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plot:
         plotting.plot(arguments.plot, fused, alone)
     return 0
+
+
+def _is_pipe(name: str | None) -> bool:
+    return name is not None and (name == "-" or Path(name).is_fifo())
 
 
 def _evaluate(arguments: argparse.Namespace, alone: str | None = None) -> "Evaluation":

@@ -1,6 +1,8 @@
 """What the commands that read a file share: their arguments, warnings and progress bar."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +28,12 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 
 def add_smooth(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--smooth", action="store_true", help="let each state draw on later detections too")
+
+
+def spare_the_collector() -> None:
+    """Walking numba's objects again and again, and once more at exit, costs a third of a short job."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def warn(text: str) -> None:

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    files.spare_the_collector()
     from fusiond.config import load_config
     from fusiond.offline.tuning import tune
     from fusiond.offline.tuning.sample import read_sample

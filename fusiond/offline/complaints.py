@@ -26,6 +26,9 @@ class Complaints:
         if self._told[cause] <= MAX_WARNINGS:
             self.say(f"{place(line)}: {sensor}: {detail}" if sensor else f"{place(line)}: {detail}")
 
+    def has(self, cause: str) -> bool:
+        return cause in self._told
+
     def say(self, text: str) -> None:
         if self.holding:
             self._held.append(text)

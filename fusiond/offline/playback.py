@@ -69,6 +69,10 @@ class Playback:
         if complaints.holding:
             raise complaints.useless()
         complaints.summarise("messages not fused", self.refused)
+        if self.refused.keys() & {"late", "wrong_clock"} or complaints.has("clock_reset"):
+            complaints.say(
+                "messages are taken in the file's order; if it goes sensor by sensor, sort it by t"
+            )
         rows = (Counter(report.bad_rows) for report in chain(*self.reports.values()))
         complaints.summarise("rows left out of scans", sum(rows, Counter[str]()))
 

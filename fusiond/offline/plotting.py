@@ -9,8 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fusiond.offline.errors import InputError
-from fusiond.offline.evaluation import Evaluation, Trails
-from fusiond.offline.scoring import Floats
+from fusiond.offline.evaluation import Evaluation
 
 
 def check_format(path: Path) -> None:
@@ -27,15 +26,15 @@ def plot(path: Path, fused: Evaluation, alone: Mapping[str, Evaluation]) -> None
     scored = bool(fused.scorer.times)
     axes = figure.subplot_mosaic([["map", "count"], ["map", "gospa" if scored else "count"]])
     _draw_map(axes["map"], fused)
-    start = min((t for t, _ in fused.census if t), default=0.0)
+    start = min(filter(None, fused.census[::2]), default=0.0)  # a picture before the first pose has t = 0
     for n, (name, run) in enumerate([("fused", fused), *((f"{k} alone", run) for k, run in alone.items())]):
-        t, count = np.transpose([row for row in run.census if row[0] >= start] or [(start, 0)])
+        t, count = np.reshape(run.census, (-1, 2)).T
         style: dict[str, Any] = {
             "label": name.replace("$", r"\$").lstrip("_"),
             "color": f"C{n + 2}" if n else "black",
             "lw": 1,
         }
-        axes["count"].step(t - start, count, where="post", **style)
+        axes["count"].step((t - start).clip(0), count, where="post", **style)
         if scored:
             t, parts = np.array(run.scorer.times) - start, np.reshape(run.scorer.parts, (-1, 3))
             if alone:
@@ -49,17 +48,9 @@ def plot(path: Path, fused: Evaluation, alone: Mapping[str, Evaluation]) -> None
 
 
 def _draw_map(axes: Any, run: Evaluation) -> None:
-    if truth := _lines(run.true_trails):
+    if truth := run.true_trails.lines():
         axes.add_collection(LineCollection(truth, colors="0.8", linewidths=4))
-    axes.add_collection(LineCollection(_lines(run.track_trails), colors=[f"C{n}" for n in range(10)], lw=1))
+    axes.add_collection(LineCollection(run.track_trails.lines(), colors=[f"C{n}" for n in range(10)], lw=1))
     axes.autoscale()
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xlabel="x (m)", ylabel="y (m)", title="tracks, over the truth in grey" if truth else "tracks")
-
-
-def _lines(trails: Trails) -> list[Floats]:
-    if not trails.frames:
-        return []
-    points = np.concatenate(trails.frames)
-    points = points[np.argsort(points[:, 0], kind="stable")]
-    return np.split(points[:, 1:], np.flatnonzero(np.diff(points[:, 0])) + 1)

@@ -11,18 +11,20 @@ from fusiond.config import Config, plugins
 from fusiond.messages import MessageError
 from fusiond.offline import udacity
 from fusiond.offline.complaints import Warn
+from fusiond.offline.csv_messages import read_csv
 from fusiond.offline.entries import Entry, place
 from fusiond.offline.errors import InputError
 from fusiond.offline.recording import Reload, Start, is_recording, read_recording
-from fusiond.offline.tables import read_table
+from fusiond.offline.tables import Table
 from fusiond.offline.text import (
     MAX_TITLE_LINES,
-    Header,
     Lines,
     Location,
     numbered_lines,
     opened,
     parse_json,
+    speller,
+    starts_json,
     with_lower_keys,
 )
 
@@ -31,7 +33,7 @@ Progress = Callable[[int, int], None]  # bytes read, and of how many
 
 def read_entries(
     path: Location,
-    sensors: Collection[str] = ("lidar", "radar"),
+    sensors: Collection[str] = (),
     progress: Progress | None = None,
     warn: Warn | None = None,
 ) -> Iterator[Entry]:
@@ -44,9 +46,11 @@ def read_entries(
         yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
 
 
-def read_messages(path: Location, warn: Warn | None = None) -> Iterator[dict[str, Any]]:
+def read_messages(
+    path: Location, warn: Warn | None = None, sensors: Collection[str] = ()
+) -> Iterator[dict[str, Any]]:
     """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
-    for line, message, _ in read_entries(path, warn=warn):
+    for line, message, _ in read_entries(path, sensors, warn=warn):
         if isinstance(message, dict):
             yield message
         elif not isinstance(message, Start | Reload):
@@ -73,27 +77,35 @@ def _numbered(records: Iterator[Any]) -> Iterator[Entry]:
 def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
     titles: list[tuple[int, str]] = []
     for number, line in islice(lines, MAX_TITLE_LINES):
-        if line.lstrip().startswith("{"):
+        if starts_json(number, line):
             cut_off = [title for title in titles if title[1].endswith("}")]
-            return _read_json(chain(cut_off, [(number, line)], lines))
+            return _read_json(chain(cut_off, [(number, line)], lines), sensors)
         if udacity.FIRST_LINE.match(line):
             return udacity.read_udacity(chain([(number, line)], lines))
-        if header := Header.find(line, ("sensor", "t")):
-            return read_table(header, lines, sensors)
+        if table := Table.find(line, ("sensor", "t")):
+            return read_csv(table, lines, sensors)
         titles.append((number, line[-200:] if line.endswith("}") else line[:200]))
     if not titles:
         raise InputError("the file is empty")
+    for number, line in titles:
+        if table := Table.find(line, ("px", "py")) or Table.find(line, ("rho", "phi")):
+            missing = " and no column ".join(key for key in ("sensor", "t") if key not in table.names)
+            raise InputError(f"line {number}: the header has no column {missing}")
     raise InputError(
         f"line {titles[0][0]}: {reprlib.repr(titles[0][1])} is not a JSON object, an L or R line,"
         " or a CSV header with the columns sensor and t"
     )
 
 
-def _read_json(lines: Lines) -> Iterator[Entry]:
+def _read_json(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
+    spell = speller(sensors)
     for number, line in lines:
         message = parse_json(line)
-        if type(message) is dict and not ("sensor" in message and "t" in message):
-            message = with_lower_keys(message)
+        if type(message) is dict:
+            if not ("sensor" in message and "t" in message):
+                message = with_lower_keys(message)
+            if type(sensor := message.get("sensor")) is str and sensor not in sensors:
+                message["sensor"] = spell(sensor)
         yield Entry(number, message)
 
 

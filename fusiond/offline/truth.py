@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +11,17 @@ from numpy.typing import NDArray
 
 from fusiond.messages import MessageError
 from fusiond.offline import udacity
+from fusiond.offline.entries import place
 from fusiond.offline.errors import InputError
+from fusiond.offline.tables import Table
 from fusiond.offline.text import (
     MAX_TITLE_LINES,
-    NO_VALUE,
-    Header,
     Lines,
     Location,
-    Numbers,
     numbered_lines,
     opened,
     parse_json,
+    starts_json,
     with_lower_keys,
 )
 
@@ -44,11 +45,11 @@ def read_truth(path: Location) -> Iterator[TruthFrame]:
                 if frame.t < latest:
                     raise ValueError("t is before that of the line above; sort the truth by time")
             except KeyError as error:
-                raise InputError(f"line {line}: {error.args[0]} is missing") from None
+                raise InputError(f"{place(line)}: {error.args[0]} is missing") from None
             except (TypeError, AttributeError, OverflowError):
-                raise InputError(f'line {line}: not {{"t", "tracks": [{{"id", "px", "py"}}]}}') from None
+                raise InputError(f'{place(line)}: not {{"t", "tracks": [{{"id", "px", "py"}}]}}') from None
             except ValueError as error:
-                raise InputError(f"line {line}: {error}") from None
+                raise InputError(f"{place(line)}: {error}") from None
             latest = frame.t
             yield frame
         if latest == -math.inf:
@@ -58,55 +59,58 @@ def read_truth(path: Location) -> Iterator[TruthFrame]:
 def _frame(message: Any) -> TruthFrame:
     if isinstance(message, MessageError):
         raise message
+    t, ids, states = frame = message if isinstance(message, TruthFrame) else _from_json(message)
+    if not math.isfinite(t) or not (abs(states[:, :2]) < 1e100).all() or np.isinf(states).any():
+        raise ValueError("a time or position is missing or not a finite number")
+    if len(set(ids)) < len(ids):
+        raise ValueError("two objects have the same id")
+    return frame
+
+
+def _from_json(message: Any) -> TruthFrame:
     message = with_lower_keys(message)
     t, tracks = float(message["t"]), message["tracks"]
     if tracks and "px" not in tracks[0]:
         tracks = [with_lower_keys(track) for track in tracks]
-    ids = [track["id"] for track in tracks]
     rows = [(track["px"], track["py"], track.get("vx"), track.get("vy")) for track in tracks]
-    states = np.array(rows, float).reshape(-1, 4)
-    if not math.isfinite(t) or not (abs(states[:, :2]) < 1e100).all() or np.isinf(states).any():
-        raise ValueError("a time or position is not a finite number")
-    if len(set(ids)) < len(ids):
-        raise ValueError("two objects have the same id")
-    return TruthFrame(t, ids, states)
+    return TruthFrame(t, [track["id"] for track in tracks], np.array(rows, float).reshape(-1, 4))
 
 
 def _messages(lines: Lines) -> _Messages:
     for number, line in islice(lines, MAX_TITLE_LINES):
-        if line.lstrip().startswith("{"):
+        if starts_json(number, line):
             return ((number, parse_json(line)) for number, line in chain([(number, line)], lines))
         if udacity.FIRST_LINE.match(line):
             return _from_udacity(chain([(number, line)], lines))
-        if header := Header.find(line, ("t", "id", "px", "py")):
-            return _from_table(header, lines)
+        if table := Table.find(line, ("t", "id", "px", "py")):
+            return _from_table(table, lines)
     raise InputError("found neither a JSON object nor a CSV header with the columns t, id, px and py")
 
 
 def _from_udacity(lines: Lines) -> _Messages:
     for line, message, truth in udacity.read_udacity(lines):
-        if truth:
-            yield (
-                line,
-                {"t": message["t"], "tracks": [{"id": 1, **dict(zip(STATE_KEYS, truth, strict=True))}]},
-            )
+        if isinstance(message, MessageError):
+            yield line, message
+        elif truth:
+            yield line, TruthFrame(message["t"], [1], np.array([truth]))
 
 
-def _from_table(header: Header, lines: Lines) -> _Messages:
-    for t, group in groupby(_table_rows(header, lines), lambda row: row[0]):
-        rows = list(group)
-        yield rows[0][1], {"t": t, "tracks": [track for _, _, track in rows if track]}
+def _from_table(table: Table, lines: Lines) -> _Messages:
+    """A row that has only a time says that there was no object."""
+    t_at, id_at = table.names.index("t"), table.names.index("id")
+    given = [n for n, key in enumerate(STATE_KEYS) if key in table.names]
+    state_of = itemgetter(*(table.names.index(STATE_KEYS[n]) for n in given))
+    for t, run in groupby(table.rows(lines, "id", STATE_KEYS, _refuse), itemgetter(t_at)):
+        rows = list(run)
+        for row in rows:
+            if not row[id_at] and state_of(row)[0] is not None:
+                raise InputError(f"line {row[-1]}: id is missing")
+        objects = [row for row in rows if row[id_at]]
+        states = np.full((len(objects), 4), math.nan)
+        states[:, given] = np.array([*map(state_of, objects)], float).reshape(-1, len(given))
+        line = rows[0][-1] if len(rows) == 1 else f"lines {rows[0][-1]}-{rows[-1][-1]}"
+        yield line, TruthFrame(t, [row[id_at] for row in objects], states)
 
 
-def _table_rows(header: Header, lines: Lines) -> Iterator[tuple[float, int, dict[str, Any]]]:
-    numbers = Numbers()
-    for line, cells in header.rows(lines):
-        try:
-            if isinstance(cells, MessageError):
-                raise cells
-            row = {name: cell.strip() for name, cell in zip(header.names, cells, strict=True)}
-            given = [key for key in STATE_KEYS if row.get(key, "").lower() not in NO_VALUE]
-            track: dict[str, Any] = {key: numbers.cell(row[key], key, line) for key in given}
-            yield numbers.time(row["t"], line), line, track | ({"id": row["id"]} if row["id"] else {})
-        except MessageError as error:
-            raise InputError(f"line {line}: {error}") from None
+def _refuse(line: int, error: MessageError) -> None:
+    raise InputError(f"line {line}: {error}")

@@ -3,13 +3,16 @@
 import re
 import reprlib
 from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
 
 from fusiond.messages import MessageError
 from fusiond.offline.entries import Entry
-from fusiond.offline.text import Lines, Numbers
+from fusiond.offline.errors import InputError
+from fusiond.offline.text import Lines, Numbers, check_time
 
 FIRST_LINE = re.compile(r"""\s*"?[LR]"?[\s;,|]+"?[-+\u2212]?[\d.,]""", re.IGNORECASE)
-_SENSORS = {"L": ("lidar", ("px", "py")), "R": ("radar", ("rho", "phi", "rho_dot"))}
+_SENSORS = {"L": ("lidar", ("px", "py", "t")), "R": ("radar", ("rho", "phi", "rho_dot", "t"))}
 _TRUTH_COUNTS = (0, 4, 6)  # the last has yaw and its rate too
 _COMMA_FIRST = re.compile(r'("?\w"?)? *,')
 _BETWEEN_COMMAS = re.compile(r'"[^"]*"|[^\s,"]+')
@@ -19,26 +22,36 @@ _BETWEEN_OTHERS = re.compile(r'[^\s;|"]+')
 def read_udacity(lines: Lines) -> Iterator[Entry]:
     numbers = Numbers()
     for number, line in lines:
-        # The separator after the letter tells whether commas part the cells or the digits.
-        cells = (_BETWEEN_COMMAS if _COMMA_FIRST.match(line) else _BETWEEN_OTHERS).findall(line)
-        cells = [cell.strip('"') for cell in cells if cell != '""']
-        if cells:
+        if cells := line.split() if line[1:2] == "\t" and '"' not in line else _cells(line):
             try:
                 yield _entry(cells, number, numbers)
             except MessageError as error:
                 yield Entry(number, error)
 
 
+def _cells(line: str) -> list[str]:
+    # The separator after the letter tells whether commas part the cells or the digits.
+    cells = (_BETWEEN_COMMAS if _COMMA_FIRST.match(line) else _BETWEEN_OTHERS).findall(line)
+    return [cell.strip('"') for cell in cells if cell != '""']
+
+
 def _entry(cells: list[str], line: int, numbers: Numbers) -> Entry:
-    if cells[0].upper() not in _SENSORS:
+    if not (kind := _SENSORS.get(cells[0].upper())):
         raise MessageError("malformed", f"a line starts with L or R, not {reprlib.repr(cells[0])}")
-    sensor, keys = _SENSORS[cells[0].upper()]
-    time_at = 1 + len(keys)
-    if len(cells) - time_at - 1 not in _TRUTH_COUNTS:
+    sensor, keys = kind
+    count = len(keys)
+    if len(cells) - 1 - count not in _TRUTH_COUNTS:
         raise MessageError(
-            "malformed", f"{len(cells) - 1} values are not {', '.join(keys)}, t and 0, 4 or 6 of truth"
+            "malformed", f"{len(cells) - 1} values are not {', '.join(keys)} and 0, 4 or 6 of truth"
         )
-    message = {"sensor": sensor, "t": numbers.time(cells[time_at], line) / 1e6}
-    message |= {key: numbers.cell(cell, key, line) for key, cell in zip(keys, cells[1:], strict=False)}
-    truth = [numbers.cell(cell, "the truth", line) for cell in cells[time_at + 1 : time_at + 5]]
-    return Entry(line, message, truth or None)
+    check_time(cells[count], line)
+    cells = cells[1 : count + 5]
+    try:
+        values = numbers.parse(cells, repeat(line))
+    except InputError:
+        raise
+    except ValueError:  # one by one, so that the message names the value
+        values = list(map(numbers.cell, cells, (*keys, *["the truth"] * 4), repeat(line)))
+    message: dict[str, Any] = dict(zip(keys, values, strict=False), sensor=sensor)
+    message["t"] /= 1e6
+    return Entry(line, message, values[count:] or None)

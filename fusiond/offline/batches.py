@@ -1,0 +1,43 @@
+"""Many pictures as one table, so that numpy's cost for a call is paid once for them all."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusiond.messages import TRACK_ROW, TrackFrame
+
+BATCH_ROWS = 2048  # small enough to stay in the processor's cache
+
+
+class Batch(NamedTuple):
+    pictures: list[TrackFrame]
+    counts: list[int]  # of each picture's tracks
+    table: NDArray[np.void]  # their TRACK_ROW records, one picture after another
+
+    @classmethod
+    def of(cls, pictures: list[TrackFrame]) -> "Batch":
+        rows = [picture.rows for picture in pictures]
+        counts = [len(part) // TRACK_ROW.itemsize for part in rows]
+        return cls(pictures, counts, np.frombuffer(b"".join(rows), TRACK_ROW))
+
+
+def batches(pictures: Iterable[TrackFrame]) -> Iterator[Batch]:
+    """Each batch's pictures have the same epoch and sensors. An error comes after the pictures before it."""
+    held: list[TrackFrame] = []
+    size, epoch, names = 0, None, None
+    try:
+        for picture in pictures:
+            if size >= BATCH_ROWS or picture.epoch != epoch or picture.sensor_names != names:
+                if held:
+                    yield Batch.of(held)
+                held, size, epoch, names = [], 0, picture.epoch, picture.sensor_names
+            held.append(picture)
+            size += len(picture.rows) // TRACK_ROW.itemsize + 1
+    except ValueError:
+        if held:
+            yield Batch.of(held)
+        raise
+    if held:
+        yield Batch.of(held)
