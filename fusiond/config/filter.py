@@ -81,6 +81,7 @@ class ParticleConfig(Section):
     resample: Literal["always", "below_ess"] = "below_ess"
     ess_threshold: Probability = 0.5  # as a share of the particles
     moves: Annotated[int, Field(ge=0, le=20, strict=True)] = 0
+    regularise: Annotated[bool, Field(strict=True)] = True
     noise: Literal["gaussian", "student_t"] = "gaussian"
     dof: Annotated[float, Field(ge=1, le=1000, strict=True)] = 4.0
     seed: Annotated[int, Field(ge=0, lt=1 << 63, strict=True)] = 0

@@ -1,4 +1,4 @@
-"""The three operations through which the tracker drives any filter.
+"""The operations through which the tracker drives any filter.
 
 A filter is a NamedTuple of its settings and scratch arrays; its class picks the implementation at compile
 time, so only the filter in use is compiled. Each track has a record that begins with ESTIMATE_FIELDS, a
@@ -54,6 +54,21 @@ def update(
     The result is the mixture of the updated estimate, by `weight`, and the estimate as it was.
     """
     raise NotImplementedError("only for compiled code")
+
+
+def weighs_outliers(filter: Any) -> bool:
+    """Whether the filter's own noise has heavy tails, so that the tracker must not discount outliers too.
+
+    Such a filter has a field `dof` above zero.
+    """
+    raise NotImplementedError("only for compiled code")
+
+
+def _choose_weighs_outliers(filter: Any) -> Callable[[Any], bool]:
+    return (lambda filter: filter.dof > 0.0) if "dof" in filter.fields else (lambda filter: False)
+
+
+overload(weighs_outliers, jit_options={**OPTIONS, "forceinline": True}, strict=False)(_choose_weighs_outliers)
 
 
 def implements(

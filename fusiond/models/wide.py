@@ -1,6 +1,6 @@
 """Vectors and symmetric matrices over six states: px, py, vx, vy and two that a motion model may add."""
 
-from fusiond.jit import Table, inline
+from fusiond.jit import Table, inline, kernel
 from fusiond.models.algebra import Matrix, Vector, pivot_root
 
 State = tuple[float, float, float, float, float, float]
@@ -103,6 +103,12 @@ def store(stored: Table, x: State, P: Covariance) -> None:
 
 
 @inline
+def place_of(i: int, j: int) -> int:
+    """Where P[i][j] is stored, for j <= i."""
+    return 6 + i * (i + 1) // 2 + j
+
+
+@kernel
 def cholesky(stored: Table, size: int, columns: Table) -> None:
     """Row j of `columns` becomes column j of L, where L L' is the stored covariance of `size` states."""
     for j in range(size):
@@ -110,7 +116,7 @@ def cholesky(stored: Table, size: int, columns: Table) -> None:
             columns[j, i] = 0.0
         per_pivot = 0.0
         for i in range(j, size):
-            entry = remainder = stored[6 + i * (i + 1) // 2 + j]
+            entry = remainder = stored[place_of(i, j)]
             for k in range(j):
                 remainder -= columns[k, i] * columns[k, j]
             if i == j:

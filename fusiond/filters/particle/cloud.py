@@ -9,6 +9,8 @@ from fusiond.jit import OPTIONS, Function, Table, inline, kernel
 from fusiond.models.algebra import Matrix, Vector, add_outer, add_scaled, symmetric
 from fusiond.models.manoeuvre import Motion, move, turn_kept
 
+LEAST_LOG_WEIGHT = -40.0  # below the best particle's; a lesser weight is lost in rounding anyway
+
 
 def summing(function: Function) -> Function:
     """A kernel whose sums may be regrouped, and so run over several particles at once."""
@@ -98,14 +100,36 @@ def moments(cloud: Table, weights: Table, near: Vector) -> tuple[Vector, Matrix]
     return add_scaled(near, (a, b, c, d), 1.0), add_outer(squares, (a, b, c, d), -1.0)
 
 
-@kernel
+@summing
+def centre(row: Table) -> float:
+    """Takes a row's mean out of it, and returns the mean."""
+    total = 0.0
+    for n in range(len(row)):
+        total += row[n]
+    mean = total / len(row)
+    for n in range(len(row)):
+        row[n] -= mean
+    return mean
+
+
+@inline
+def _exp(x: float) -> float:
+    """e^x for x <= 0, to one part in 1e10, by squarings that vectorise where the library's call does not."""
+    t = max(x, LEAST_LOG_WEIGHT) * (1 / 1024)
+    power = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
+    for _ in range(10):
+        power *= power
+    return power if x > LEAST_LOG_WEIGHT else 0.0
+
+
+@summing
 def exponentiate(log_weights: Table, gains: Table, weights: Table) -> float:
-    """weights = exp(log_weights + gains) / total. Returns log(total), or NaN if every weight vanishes."""
+    """weights = exp(log_weights + gains) / total. Returns log(total). All are NaN if all vanish."""
     best, total = -math.inf, 0.0
     for n in range(len(weights)):
         best = max(best, log_weights[n] + gains[n])
     for n in range(len(weights)):
-        weights[n] = math.exp(log_weights[n] + gains[n] - best)
+        weights[n] = _exp(log_weights[n] + gains[n] - best)
         total += weights[n]
     per_total = 1.0 / total
     for n in range(len(weights)):

@@ -15,6 +15,7 @@ from fusiond.filters.gaussian import seed
 from fusiond.filters.interface import Estimator, implements, read_gaussian, write_gaussian
 from fusiond.filters.particle.cloud import (
     advance,
+    centre,
     copy,
     draw_normals,
     exponentiate,
@@ -66,6 +67,7 @@ class Particles(NamedTuple):
     resampler: Resampler
     ess_threshold: float
     moves: int
+    regularise: bool
     kld: Kld
     seed: int
     # Scratch
@@ -87,6 +89,7 @@ def build(config: FilterConfig, noise: AccelerationNoise) -> Estimator:
         build_resampler(settings.resampler),
         float(math.inf if settings.resample == "always" else settings.ess_threshold),
         settings.moves,
+        settings.regularise,
         build_kld(settings),
         settings.seed,
         generator=np.zeros(1, np.uint64),
@@ -119,23 +122,29 @@ def _equalise(state: Table, cloud: Table, count: int) -> None:
 
 
 @kernel
+def _spread(filter: Particles, cloud: Table, count: int) -> None:
+    """Adds noise with the covariance in `filter.stored`."""
+    size = filter.motion.size
+    wide.cholesky(filter.stored, size, filter.columns)
+    draw_normals(filter.generator, filter.clouds[0], size, count)
+    scatter(cloud, size, count, filter.columns, filter.clouds[0])
+
+
+@kernel
 def _populate(filter: Particles, track: Record, state: Table, cloud: Table) -> None:
     """Draws a full cloud from the track's Gaussian."""
     size, count = filter.motion.size, cloud.shape[1]
     seed(filter.stored, filter.motion, track)
     for n in range(size):
         fill(cloud[n], filter.stored[n] if n < 4 else state[FURTHER + n - 4])
-    wide.cholesky(filter.stored, size, filter.columns)
-    draw_normals(filter.generator, filter.clouds[0], size, count)
-    scatter(cloud, size, count, filter.columns, filter.clouds[0])
+    _spread(filter, cloud, count)
     _equalise(state, cloud, count)
     state[OWED] = 0.0
 
 
 @kernel
-def _factor_noise(motion: Motion, dt: float, stored: Table, columns: Table) -> None:
+def _store_noise(motion: Motion, dt: float, stored: Table) -> None:
     wide.store(stored, wide.ZERO, motion_noise(motion, dt, turn_kept(motion, dt)))
-    wide.cholesky(stored, motion.size, columns)
 
 
 @kernel
@@ -222,6 +231,26 @@ def _move(
                     cloud[axis, n] = candidates[axis, n]
 
 
+@kernel
+def _regularise(filter: Particles, cloud: Table, count: int) -> None:
+    """Parts the copies that resampling made, keeping the cloud's mean and covariance (Liu and West, 2001).
+
+    Process noise alone parts them too slowly. The bandwidth, Silverman's, shrinks as `count` grows.
+    """
+    size, stored = filter.motion.size, filter.stored
+    share = (4.0 / ((size + 2) * count)) ** (2.0 / (size + 4))  # of the covariance that is drawn afresh
+    for i in range(size):
+        stored[i] = centre(cloud[i, :count])
+        for j in range(i + 1):
+            stored[wide.place_of(i, j)] = share / count * inner(cloud[i, :count], cloud[j])
+    kept = math.sqrt(1.0 - share)
+    for i in range(size):
+        row, mean = cloud[i], stored[i]
+        for n in range(count):
+            row[n] = mean + kept * row[n]
+    _spread(filter, cloud, count)
+
+
 @inline
 def _has_volume(P: Matrix) -> bool:
     L = cholesky(P)
@@ -249,9 +278,8 @@ def predict(filter: Particles, track: Record, state: Table, dt: float) -> None:
         _populate(filter, track, state, cloud)
     count = int(state[COUNT])
     if state[OWED]:
-        _factor_noise(motion, state[OWED], filter.stored, filter.columns)
-        draw_normals(filter.generator, filter.clouds[0], motion.size, count)
-        scatter(cloud, motion.size, count, filter.columns, filter.clouds[0])
+        _store_noise(motion, state[OWED], filter.stored)
+        _spread(filter, cloud, count)
     advance(cloud, count, motion, dt)
     state[OWED] = dt
     x, P = moments(cloud, cloud[-1, :count], particle(cloud, 0))
@@ -287,7 +315,8 @@ def _update_cloud(filter: Particles, track: Record, state: Table, look: Record, 
     if moves:
         copy(cloud, filter.clouds[1], size, count)
     if owed:
-        _factor_noise(filter.motion, owed, filter.stored, filter.columns)
+        _store_noise(filter.motion, owed, filter.stored)
+        wide.cholesky(filter.stored, size, filter.columns)
         _propose(filter, cloud, count, look, detection)
         state[OWED] = 0.0
     else:
@@ -305,4 +334,6 @@ def _update_cloud(filter: Particles, track: Record, state: Table, look: Record, 
         _resample(filter, state, cloud, count)
         if moves:
             _move(filter, cloud, filter.ancestors[: int(state[COUNT])], look, detection, totals)
+        if filter.regularise:
+            _regularise(filter, cloud, int(state[COUNT]))
     return True
