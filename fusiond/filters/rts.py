@@ -1,8 +1,28 @@
 """The backward pass of the Rauch-Tung-Striebel smoother, at constant velocity."""
 
+from typing import NamedTuple
+
+from fusiond.config.filter import FilterConfig
+from fusiond.filters import acceleration_noise
 from fusiond.jit import Record, Table, inline
 from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, cholesky, dot, times, whiten
 from fusiond.models.motion import AccelerationNoise, coast
+
+MANOEUVRE_TIME = 0.4  # s; turns an acceleration's variance into the white noise that stands in for it
+
+
+class Smoother(NamedTuple):
+    noise: AccelerationNoise
+    exact: bool  # the filter had this very model
+
+
+def build_smoother(config: FilterConfig) -> Smoother:
+    """What a richer model explained as a manoeuvre must pass for noise here, or corners would be cut."""
+    noise = acceleration_noise(config)
+    if config.kind != "imm" and config.motion == "constant_velocity":
+        return Smoother(noise, True)
+    density = max(noise.density, MANOEUVRE_TIME * config.acceleration.std**2)
+    return Smoother(noise._replace(density=density), False)
 
 
 @inline
@@ -22,7 +42,7 @@ def _gain_row(root: Matrix, p: Vector, dt: float) -> Vector:
     return back_substitute(root, whiten(root, (p[0] + dt * p[2], p[1] + dt * p[3], p[2], p[3])))
 
 
-def smooth_backwards(rows: Table, t: Table, successors: Table, noise: AccelerationNoise) -> None:
+def smooth_backwards(rows: Table, t: Table, successors: Table, smoother: Smoother) -> None:
     """Smooths TRACK_ROW records in place. `successors` holds the index of each track's next row, or -1."""
     for n in range(len(rows) - 1, -1, -1):
         if successors[n] < 0:
@@ -30,7 +50,7 @@ def smooth_backwards(rows: Table, t: Table, successors: Table, noise: Accelerati
         row, dt = rows[n], t[successors[n]] - t[n]
         x, P = _read(row)
         later_x, later_P = _read(rows[successors[n]])
-        ahead_x, ahead_P = coast(x, P, noise, dt)
+        ahead_x, ahead_P = coast(x, P, smoother.noise, dt)
         root = cholesky(ahead_P)
         C = (
             _gain_row(root, P[0], dt),
@@ -40,6 +60,8 @@ def smooth_backwards(rows: Table, t: Table, successors: Table, noise: Accelerati
         )
         # x += C (later x - F x) and P += C (later P - F P F' - Q) C'
         row.px, row.py, row.vx, row.vy = add_scaled(x, times(C, add_scaled(later_x, ahead_x, -1.0)), 1.0)
+        if not smoother.exact:  # the formula would then claim too much; the filter's P is a safe bound
+            continue
         for i in range(4):
             change = add_scaled(times(later_P, C[i]), times(ahead_P, C[i]), -1.0)
             for j in range(i + 1):

@@ -7,7 +7,7 @@ from fusiond.models.algebra import Matrix, Vector, symmetric
 
 
 class AccelerationNoise(NamedTuple):
-    """Random acceleration on each axis. One of the two is zero."""
+    """Random acceleration on each axis: the sum of two kinds."""
 
     density: float  # m^2/s^3, continuous and white
     variance: float  # m^2/s^4, held over each step

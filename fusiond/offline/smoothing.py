@@ -16,11 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusiond.config import Config
-from fusiond.filters import acceleration_noise
-from fusiond.filters.rts import smooth_backwards
+from fusiond.filters.rts import Smoother, build_smoother, smooth_backwards
 from fusiond.jit import compiled
 from fusiond.messages import TRACK_ROW, TrackFrame
-from fusiond.models.motion import AccelerationNoise
 
 BATCH_BYTES = 4 << 20
 FRAME_OVERHEAD_BYTES = 500
@@ -53,7 +51,7 @@ class _Stack:
 
 def smooth(frames: Iterable[TrackFrame], config: Config) -> Iterator[TrackFrame]:
     """The same frames, in which each track's state and covariance also draw on its later estimates."""
-    noise = acceleration_noise(config.filter)
+    smoother = build_smoother(config.filter)
     with TemporaryFile() as first_file, TemporaryFile() as second_file:
         filtered, smoothed = _Stack(first_file), _Stack(second_file)
         for _, epoch in groupby(frames, attrgetter("epoch")):
@@ -61,7 +59,7 @@ def smooth(frames: Iterable[TrackFrame], config: Config) -> Iterator[TrackFrame]
                 filtered.push(batch)
             later = _Estimates(np.empty(0, TRACK_ROW), np.empty(0))
             for batch in filtered.drain():
-                batch, later = _smooth_batch(batch, later, noise)
+                batch, later = _smooth_batch(batch, later, smoother)
                 smoothed.push(batch)
             for batch in smoothed.drain():
                 yield from batch
@@ -80,7 +78,7 @@ def _batches(frames: Iterable[TrackFrame]) -> Iterator[list[TrackFrame]]:
 
 
 def _smooth_batch(
-    batch: list[TrackFrame], later: _Estimates, noise: AccelerationNoise
+    batch: list[TrackFrame], later: _Estimates, smoother: Smoother
 ) -> tuple[list[TrackFrame], _Estimates]:
     """The batch smoothed, given each track's first estimate after it; and the same for the batch before."""
     counts = [len(frame.rows) // TRACK_ROW.itemsize for frame in batch]
@@ -93,7 +91,7 @@ def _smooth_batch(
     continues = np.diff(rows["id"][by_track]) == 0
     successors = np.full(len(rows), -1)
     successors[by_track[:-1][continues]] = by_track[1:][continues]
-    compiled(smooth_backwards, (rows, t, successors, noise))(rows, t, successors, noise)
+    compiled(smooth_backwards, (rows, t, successors, smoother))(rows, t, successors, smoother)
 
     firsts = np.delete(np.arange(len(rows)), successors[successors >= 0])
     firsts = firsts[t[firsts] - rows["age"][firsts] <= batch[0].t + BIRTH_MARGIN]
