@@ -17,6 +17,11 @@ from fusiond.models.algebra import wrap
 DIFFERENCE_STEP = 1e-5  # m and m/s, near the sensor
 
 _NUMBERS = types.CPointer(types.float64)
+_TRIAL_STATES = tuple(
+    (scale * x, scale * y, 3.0, 1.0, 0.1, 0.1)
+    for scale in (1000.0, 100.0, 1.0, 10.0)
+    for x, y in ((-1.0, -0.5), (0.5, -1.0), (-0.5, 1.0), (1.0, 0.1))
+)
 _kept: list[Any] = []  # machine code lives only as long as its Python object
 
 
@@ -42,6 +47,18 @@ def _address(function: Any, *arguments: Any) -> int:
     return int(_kept[-1].address)
 
 
+def _try_model(key: str, model: Any, size: int, *more: float) -> None:
+    """Refuses a model that fails everywhere it is tried. Later failures cost only their own step."""
+    for state in _TRIAL_STATES:
+        try:
+            outcome = model(state[:size], *more)
+        except Exception as error:
+            outcome = error
+        if isinstance(outcome, tuple) and math.isfinite(sum(outcome)):
+            return
+    raise ConfigError(f"{key}: it fails on every state tried; on {state[:size]} with {outcome!r}")
+
+
 def _floats(count: int) -> Any:
     return types.UniTuple(types.float64, count)
 
@@ -51,6 +68,7 @@ def motion_address(key: str, reference: str, size: int) -> int:
     """The function reads six states and dt, and overwrites the states unless the user's code fails."""
     signature = _floats(size)(_floats(size), types.float64)
     move = _load(key, reference, signature, f"f(state, dt) returning a tuple of {size} numbers")
+    _try_model(key, move, size, 0.1)
 
     def call(buffer: Any) -> None:
         try:
@@ -71,6 +89,7 @@ def measurement_addresses(key: str, reference: str, size: int, angles: int) -> t
     measure = _load(
         key, reference, signature, f"f(state) returning a tuple of {size}, one for each key of std"
     )
+    _try_model(key, measure, 4)
     failed = (math.nan,) * size
 
     def in_sensor_frame(x: Any, c: float, s: float) -> Any:
