@@ -43,24 +43,24 @@ class PluginState(Drift):
 class ModeNoise(Section):
     """Each mode's random acceleration, as a multiple of the variance that `[filter]` gives."""
 
-    cruise: Positive = 0.02
-    turn: Positive = 0.02
-    accelerate: Positive = 0.1
+    cruise: Positive = 0.01
+    turn: Positive = 0.01
+    accelerate: Positive = 0.02
 
 
 class SwitchingRates(Section):
-    cruise_to_turn: Rate = 0.1
-    cruise_to_accelerate: Rate = 0.06
-    turn_to_cruise: Rate = 0.2
-    turn_to_accelerate: Rate = 0.1
-    accelerate_to_cruise: Rate = 0.3
-    accelerate_to_turn: Rate = 0.1
+    cruise_to_turn: Rate = 0.08
+    cruise_to_accelerate: Rate = 0.08
+    turn_to_cruise: Rate = 0.3
+    turn_to_accelerate: Rate = 0.04
+    accelerate_to_cruise: Rate = 0.5
+    accelerate_to_turn: Rate = 0.05
 
 
 class ImmConfig(Section):
     noise: ModeNoise = ModeNoise()
     rates: SwitchingRates = SwitchingRates()
-    sideways: Probability = 0.2  # a new acceleration's deviation across the track, over that along it
+    sideways: Probability = 0.1  # a new acceleration's deviation across the track, over that along it
 
 
 class KldConfig(Section):
