@@ -26,7 +26,6 @@ EXTRAS = {
     "mcap": "record",
     "prometheus_client": "metrics",
     "scipy": "analysis",
-    "tqdm": "analysis",
 }
 # By name, as importing them all would slow every command.
 _BAD_INPUT = {"fusiond.config.ConfigError", "fusiond.keys.BadKey", "fusiond.offline.errors.InputError"}

@@ -68,6 +68,7 @@ def status_lines(status: Message) -> list[str]:
         f"received {status['received']}   fused {status['fused']}   pending {status['pending']}   "
         f"shed {status['shed']}   refused {_causes(status['refused'])}",
         *([printable(f"recording to {recording['directory']}")] if recording else []),
+        *([printable(f"reload refused: {status['reload_refused']}")] if status["reload_refused"] else []),
         "",
         *table((*headings, "NIS", "refused"), rows, left=["sensor", "verdict", "refused"]),
         *([""] if status["problems"] else []),

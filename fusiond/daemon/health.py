@@ -84,7 +84,9 @@ class Health:
             )
         _, before = history.window(now, lambda before: report.received - before.received >= LEAST_MESSAGES)
         refused = {cause: count - before.refused.get(cause, 0) for cause, count in report.refused.items()}
-        messages = report.received - before.received - refused.pop("repeated", 0)
+        # Repeats do no harm, and a wrong clock has been put right if it comes to this.
+        excused = sum(refused.pop(cause, 0) for cause in ("repeated", "wrong_clock"))
+        messages = report.received - before.received - excused
 
         def above(count: int, share: float, verdict: str) -> bool:
             return count > share * max(messages, 1) * (RECOVERY if history.verdict == verdict else 1.0)

@@ -61,6 +61,7 @@ class _Service:
         self._loop.backlog.configure(config.sensors, config.pose_source, config.input.max_wait)
         self._reporter = Reporter(tracker, self._loop, self._recorder, time.monotonic())
         self._status_due = 0.0
+        self._reload_refused: str | None = None
 
     def run(self) -> None:
         # What exists now stays for good, and the loop makes next to no cycles: keep the collector out of it.
@@ -107,6 +108,7 @@ class _Service:
         if self._reload_asked:
             self._reload_asked = False
             self._notifier.reloading()
+            self._reporter.status(now)  # takes the last totals of any sensor that is about to go
             self._reload()
             self._notifier.ready()
         if now >= self._status_due:
@@ -123,8 +125,12 @@ class _Service:
         self._outlet.status_requested = False
         status = self._reporter.status(now)
         status |= {"turned_away": self._gate.turned_away, "disconnects": self._inlet.disconnects}
+        status["reload_refused"] = self._reload_refused
         self._outlet.publish(b"status", status)
-        self._notifier.status("; ".join(problem.split(";")[0] for problem in status["problems"]) or "healthy")
+        notes = [f"reload refused: {self._reload_refused}"] if self._reload_refused else []
+        self._notifier.status(
+            "; ".join(note.split(";")[0] for note in notes + status["problems"]) or "healthy"
+        )
         if self._metrics:
             self._metrics.status = status
 
@@ -137,8 +143,10 @@ class _Service:
                 raise ConfigError(f"{key}: this change needs a restart")
             self._tracker.reconfigure(config)
         except ConfigError as error:
-            log.error("reload refused", detail=f"{error}; the old settings stay")
+            self._reload_refused = f"{error}; the old settings stay"
+            log.error("reload refused", detail=self._reload_refused)
             return
+        self._reload_refused = None
         removed, self._gate.keyring = self._gate.keyring.allowed - keyring.allowed, keyring
         if removed:
             self._gate.hang_up()
