@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import tomli_w
@@ -55,6 +57,7 @@ class Daemon:
         )
         self.credentials = None  # used by `sender`, `receiver` and `status`
         self.process = None
+        (self.folder / "log").touch()
         self._arguments, self._env = arguments, env or {}
         self.configure(tables or {})
 
@@ -65,11 +68,15 @@ class Daemon:
         tables["output"] = {"bind": [self.output], **tables.get("output", {})}
         self.config.write_text(tomli_w.dumps(tables))
 
-    def start(self):
+    def launch(self):
+        """Starts it without waiting."""
         with (self.folder / "log").open("wb") as log:
             command = [*FUSIOND, "run", "--config", self.config, *self._arguments]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | self._env)
-        self.wait_for_log("ready", PATIENCE)
+        return self
+
+    def start(self):
+        self.launch().wait_for_log("ready", PATIENCE)
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -99,6 +106,11 @@ class Daemon:
         assert self.logs(event), (self.folder / "log").read_text()
         return self.logs(event)[0]
 
+    def megabytes(self, field):
+        """A memory figure of /proc/PID/status."""
+        kibibytes = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]
+        return int(kibibytes) * 1024 / 1e6
+
     def sender(self, **options):
         return Sender(self.input, **{"credentials": self.credentials, "wait": 60} | options)
 
@@ -120,17 +132,24 @@ class Daemon:
                 assert time.monotonic() < deadline, status
         return status
 
+    def running(self):
+        """For a `with` block that only cleans up after it."""
+        cleanup = ExitStack()
+        cleanup.push(self)
+        return cleanup
+
     def __enter__(self):
         try:
             return self.start()
         except BaseException:
-            self.__exit__()
+            self.__exit__(*sys.exc_info())
             raise
 
     def __exit__(self, *exception):
         status = None
         if self.process:
             status = self.stop()
-            print((self.folder / "log").read_text()[-5000:])  # pytest shows it if the test fails
+            if exception and exception[0]:
+                print((self.folder / "log").read_text()[-5000:])
         shutil.rmtree(self.folder)
         assert status not in (-signal.SIGSEGV, -signal.SIGABRT), "the daemon crashed"

@@ -1,0 +1,97 @@
+"""Feeds generated and mutated messages to the decoder and the engine, with numba's bounds checks on.
+
+Run from the checkout: .venv/bin/python -m scripts.fuzz
+"""
+
+import argparse
+import faulthandler
+import os
+import secrets
+import sys
+from collections import Counter
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from typing import Any
+
+STREAM = 2500  # messages that one tracker takes
+HANG = 300  # s that one stream may take, compilation included
+SEPARATOR = b"\xc1\xc1"  # between the messages of one of atheris's inputs
+
+
+def configured(kind: str) -> list[dict[str, Any]]:
+    from tests.daemon.hostile import CONFIGS
+
+    return [config | {"filter": {"kind": kind}} for config in CONFIGS]
+
+
+def generated(messages: int, kind: str, seed: int) -> None:
+    from tests.daemon.hostile import Probe, stream
+
+    configs, fused, causes = configured(kind), 0, Counter[str | None]()
+    for n in range(-(-messages // STREAM)):
+        faulthandler.dump_traceback_later(HANG, exit=True)
+        probe = Probe(configs[(seed + n) % len(configs)])
+        try:
+            for data in stream(Random(seed + n), STREAM):
+                causes[probe.take(data)] += 1
+                probe.check_picture()
+            fused += probe.check_counts()
+        except Exception:
+            print(f"Failed at message {probe.sent} of --seed {seed + n}: {data!r}", file=sys.stderr)
+            raise
+    print(f"{causes.total()} messages from seed {seed}: {fused} fused, and all others counted")
+    print("refused at once:", ", ".join(f"{count} {cause}" for cause, count in causes.most_common() if cause))
+
+
+def guided(seconds: int, kind: str, seed: int) -> None:
+    import atheris
+
+    # The kernels' modules are left out, as numba compiles from their bytecode.
+    plain = ["clock", "timeline", "poses", "tracker"]
+    with atheris.instrument_imports(
+        include=["fusiond.wire", *(f"fusiond.tracking.{name}" for name in plain)]
+    ):
+        from fusiond import load_config
+        from fusiond.tracking import intake
+        from tests.daemon.hostile import Probe, stream
+    for function in (intake.read_number, intake.read_pose, intake.ScanReader.read, intake.ScanReader._join):
+        atheris.instrument_func(function)
+    configs = [load_config(config) for config in configured(kind)]
+    Probe(configs[0])  # compiles before the clock for hangs runs
+
+    def one_input(data: bytes) -> None:
+        probe = Probe(configs[sum(data[:1]) % len(configs)])
+        for message in data[1:].split(SEPARATOR):
+            probe.take(message)
+            probe.check_picture()
+        probe.check_counts()
+
+    with TemporaryDirectory() as corpus:
+        for n in range(64):
+            Path(corpus, str(n)).write_bytes(
+                bytes([n]) + SEPARATOR.join(stream(Random(seed + n), 1 + n // 2))
+            )
+        options = [f"-max_total_time={seconds}", f"-seed={seed + 1}", "-timeout=20", "-print_final_stats=1"]
+        atheris.Setup([sys.argv[0], corpus, *options], one_input)
+        atheris.Fuzz()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--messages", type=int, default=1_000_000)
+    parser.add_argument(
+        "--atheris", type=int, metavar="SECONDS", help="fuzz by coverage instead; needs atheris"
+    )
+    parser.add_argument("--filter", default="ekf", help="the filter's kind")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9))
+    arguments = parser.parse_args()
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"
+    if arguments.atheris:
+        guided(arguments.atheris, arguments.filter, arguments.seed)
+    else:
+        generated(arguments.messages, arguments.filter, arguments.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Decoding, and the encoders against plain msgpack."""
+
+import tracemalloc
+
+import msgpack
+import numpy as np
+import pytest
+
+from fusiond import wire
+from fusiond.messages import TRACK_ROW, MessageError, TrackFrame
+
+NAMES = tuple(f"sensör {n}" for n in range(64))
+
+
+def frame_of(count, extras):
+    random = np.random.default_rng(count)
+    table = random.normal(size=(count, TRACK_ROW.itemsize // 8)).view(TRACK_ROW)[:, 0]
+    table["id"], table["sensors"] = random.integers(-(2**63), 2**63 - 1, (2, count))
+    more = {"yaw": random.normal(size=count), "modes": random.random((count, 3))} if extras else {}
+    return TrackFrame(7, 8, 9.5, table.tobytes(), NAMES, more)
+
+
+@pytest.mark.parametrize("extras", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 4, 5, 300])
+def test_both_topics_decode_to_the_frames_own_tracks(count, extras):
+    frame, encoder = frame_of(count, extras), wire.Encoder()
+    assert msgpack.unpackb(encoder.tracks(frame)) == frame.to_message()
+    columns = wire.decode_output("columns", encoder.columns(frame))
+    assert [columns[key] for key in ("v", "epoch", "seq", "t")] == [1, 7, 8, 9.5]
+    assert columns["cov"].shape == (count, 16)
+    for row, track in enumerate(frame.tracks):
+        sensors = wire.sensors_in(int(columns["sensors"][row]), columns["sensor_names"])
+        assert {key: columns[key][row].tolist() for key in track} | {"sensors": sensors} == track
+
+
+def test_numpy_values_are_packed_as_the_protocol_wants():
+    message = {
+        "t": np.float32(1.5),
+        "seq": np.int64(3),
+        "px": np.arange(6, dtype=">i2")[::2],
+        "py": np.array(2.0),
+    }
+    expected = {"t": 1.5, "seq": 3, "px": np.array([0.0, 2.0, 4.0], "<f8").tobytes(), "py": 2.0}
+    assert wire.decode(wire.Encoder().pack(message)) == expected
+
+
+@pytest.mark.parametrize("keys", [1, 15, 16, 70_000])
+def test_a_repeated_key_is_noticed_in_a_map_of_any_size(keys):
+    pairs = [(f"k{n}", n) for n in range(keys)]
+    assert wire.decode(msgpack.Packer().pack_map_pairs(pairs)) == dict(pairs)
+    with pytest.raises(MessageError, match="twice"):
+        wire.decode(msgpack.Packer().pack_map_pairs([*pairs, pairs[0]]))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause", "words"),
+    [
+        (b"", "not_msgpack", "incomplete"),
+        (b'{"sensor": "lidar"}', "not_msgpack", "JSON"),
+        (b"\x80\x80", "not_msgpack", "more follows"),
+        (b"\x81\xa1\xff\x01", "not_msgpack", "utf-8"),
+        (b"\x91" * 5000 + b"\x01", "not_msgpack", ""),
+        (b"\xdd\x00\x0f\x00\x00" * 500 + bytes(1 << 20), "not_msgpack", ""),
+        (msgpack.packb([[]] * 1_000_000), "too_large", "limit of 200000"),
+        (msgpack.packb(bytes(4 << 20)), "too_large", "limit of 4 MiB"),
+    ],
+    ids=lambda value: str(value[:12]),
+)
+def test_bad_bytes_are_refused_with_their_cause_and_in_little_memory(data, cause, words):
+    tracemalloc.start()
+    try:
+        with pytest.raises(MessageError, match=words or None) as refusal:
+            wire.decode(data)
+        assert tracemalloc.get_traced_memory()[1] < 32 << 20
+    finally:
+        tracemalloc.stop()
+    assert refusal.value.cause == cause
