@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
@@ -50,6 +51,24 @@ def _load_float(typing_context: Any, buffer: Any, index: Any) -> Any:
 
 # The nth float64 of a bytes object, for compiled code: numpy's frombuffer needs numba's runtime.
 float_at: Callable[[bytes, int], float] = intrinsic(_load_float)
+
+
+def _make_row(typing_context: Any, matrix: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = context.get_value_type(numba.int64)
+        fields = builder.bitcast(arguments[0], word.as_pointer())
+        address, width = (builder.load(builder.gep(fields, [word(n)])) for n in range(2))
+        array = context.make_array(signature.return_type)(context, builder)
+        data = builder.gep(builder.inttoptr(address, array.data.type), [builder.mul(arguments[1], width)])
+        context.populate_array(array, data=data, shape=[width], strides=[word(8)], itemsize=8, meminfo=None)
+        return array._getvalue()
+
+    return numba.float64[::1](matrix, numba.int64), generate
+
+
+# A record's stand-in for a float64 matrix that its owner keeps alive, and one row of that matrix.
+MATRIX = np.dtype([("address", "i8"), ("width", "i8")], align=True)
+row_of: Callable[[Record, int], Table] = intrinsic(_make_row)
 
 
 def compiled(

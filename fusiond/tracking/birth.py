@@ -5,7 +5,7 @@ from typing import Any
 
 from fusiond.filters.interface import start, write_gaussian
 from fusiond.filters.kalman import scalar_update
-from fusiond.jit import Record, kernel
+from fusiond.jit import Record, kernel, row_of
 from fusiond.models.algebra import symmetric
 from fusiond.models.measurement import can_place, expect, linearise, place_covariance
 from fusiond.tracking import clutter, grid
@@ -24,9 +24,9 @@ def start_track(
     filter: Any, tables: Tables, sensor: Record, detection: Record, t: float, existence: float
 ) -> int:
     """Starts a track at rest but for its range rate. Returns its row, or -1 if the table is full."""
-    scene, speed_variance = tables.scene[0], tables.settings[0].speed_variance
+    scene, speed_variance = tables.scene, tables.settings.speed_variance
     row = scene.tracks
-    if row == len(tables.tracks):
+    if row == tables.settings.max_tracks:
         tables.memories[sensor.slot].unborn += 1.0
         return -1
     z, noise = measured(detection), (sensor.noise0, sensor.noise1, sensor.noise2)
@@ -53,7 +53,7 @@ def start_track(
     track.spread_xx = track.spread_xy = track.spread_yy = track.extra_returns = 0.0
     track.wary = track.extended = track.fused_returns = 0
     track.last_slot = sensor.slot
-    start(filter, track, tables.states[row])
+    start(filter, track, row_of(tables.states, row))
     scene.tracks += 1
     scene.next_serial += 1
     return int(row)
@@ -62,7 +62,7 @@ def start_track(
 @kernel
 def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Record) -> int:
     """The row of a track whose object the detection lies on, or -1. It may have started in this very scan."""
-    settings = tables.settings[0]
+    settings = tables.settings
     if detection.host >= 0:
         row = tables.views[detection.host].row
         if covers(tables.tracks[row], settings, sensor, detection):
@@ -93,7 +93,7 @@ def use_leftovers(
                 )
             elif host >= 0 and unexplained > 0.5:
                 track = tables.tracks[host]
-                absorb(filter, track, tables.states[host], tables.settings[0], sensor, detection)
+                absorb(filter, track, row_of(tables.states, host), tables.settings, sensor, detection)
                 if track.extended and is_confirmed(track):
                     memory.associated += 1.0
                     continue

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import read_gaussian, start, update, write_gaussian
-from fusiond.jit import Record, Table, inline, kernel
+from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.models.algebra import add_scaled, dot, times
 from fusiond.models.measurement import Measurement, linearise
 from fusiond.tracking import sweeps
@@ -66,10 +66,10 @@ def count_innovation(
 
 @kernel
 def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: float, whole: bool) -> None:
-    settings, memory, pairs = tables.settings[0], tables.memories[sensor.slot], tables.pairs
+    settings, memory, pairs = tables.settings, tables.memories[sensor.slot], tables.pairs
     for n in range(views):
         view = tables.views[n]
-        track, state = tables.tracks[view.row], tables.states[view.row]
+        track, state = tables.tracks[view.row], row_of(tables.states, view.row)
         for k in range(view.first, view.last):
             detection = tables.detections[pairs[k].detection]
             detection.explained += pairs[k].probability
@@ -94,7 +94,7 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
             if (ripe or is_on_probation(track, sensor)) and is_suspect(tables, track, sensor):
                 track.confirmed_at = math.inf
             elif ripe:
-                confirm(track, tables.scene[0])
+                confirm(track, tables.scene)
         elif view.seen > 0.0:
             note_miss(track, sensor, memory)
         if not weight > LEAST_UPDATE:

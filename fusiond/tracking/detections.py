@@ -26,7 +26,7 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int, scored: bool
         for row in range(0, rows, rows // AREA_SAMPLES + 1):
             x, y = place(sensor, measurement(sensor, columns, rows, row))
             clutter.sample_area(memory, x, y)
-    turnover, confirmed = tables.settings[0].leave_rate, tables.scene[0].confirmed
+    turnover, confirmed = tables.settings.leave_rate, tables.scene.confirmed
     background = clutter.expect_background(sensor, memory, turnover, confirmed, rows)
     count, farthest = 0, 0.0
     for row in range(rows):

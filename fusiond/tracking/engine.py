@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,17 +13,18 @@ from fusiond.config import Config, ConfigError
 from fusiond.config.sensors import Detector
 from fusiond.filters import build_estimator
 from fusiond.jit import Record, compiled
-from fusiond.messages import MAX_DETECTIONS, MAX_SENSORS, TRACK_ROW, Scan
+from fusiond.messages import TRACK_ROW, Scan
 from fusiond.models.measurement import describe_model
-from fusiond.tracking import clutter, grid, tables
+from fusiond.tracking import clutter, tables
 from fusiond.tracking.existence import COAST_SWEEPS, UNKNOWN_PERIOD
 from fusiond.tracking.geometry import AT_ORIGIN, PoseValues, place_scan
 from fusiond.tracking.identity import carry_ids
 from fusiond.tracking.picture import draw
 from fusiond.tracking.step import fuse
-from fusiond.tracking.tables import MEMORY, SCENE, TRACK, Index, Tables
+from fusiond.tracking.tables import MEMORY, SCENE, TABLES, TRACK
 
 MAX_DETECTION_PROBABILITY = 0.999  # certainty would make one miss a contradiction
+_read_counts = struct.Struct("=2q").unpack_from  # the first two fields of SCENE
 
 
 class Snapshot(NamedTuple):
@@ -42,47 +44,28 @@ class Engine:
         self, config: Config, slots: Mapping[str, int], on_compile: Callable[[], None] | None
     ) -> None:
         self._estimator = build_estimator(config.filter)
-        capacity, width = (
-            min(config.tracker.max_tracks, self._estimator.max_tracks),
-            self._estimator.state_size,
+        self.capacity = min(config.tracker.max_tracks, self._estimator.max_tracks)
+        width = self._estimator.state_size
+        block, states = _reserve(TABLES.itemsize, np.uint8), _reserve(self.capacity * width, np.float64)
+        # Kernels get an array of one record: numba takes 200 µs to unbox the record itself.
+        self._block = block.view(TABLES)
+        self._tables = held = self._block[0]
+        self._states, self._state_bytes = states.reshape(self.capacity, width), states.view(np.uint8).data
+        _assign(held["states"], address=states.ctypes.data, width=width)
+        self._scene_bytes, self._memory_bytes, self._drawn_bytes = (
+            block[TABLES.fields[name][1] :].data for name in ("scene", "memories", "drawn")
         )
-        self.capacity = capacity
-        points = max(capacity, MAX_DETECTIONS)
-        scene = _reserve(SCENE.itemsize + capacity * TRACK.itemsize, np.uint8)
-        states = _reserve(capacity * width, np.float64)
-        self._tables = Tables(
-            settings=np.zeros(1, tables.SETTINGS),
-            sensors=_reserve(MAX_SENSORS, tables.SENSOR),
-            edges=np.zeros(0, tables.EDGE),
-            scene=scene[: SCENE.itemsize].view(SCENE),
-            tracks=scene[SCENE.itemsize :].view(TRACK),
-            states=states.reshape(capacity, width),
-            memories=_reserve(MAX_SENSORS, MEMORY),
-            detections=_reserve(MAX_DETECTIONS, tables.DETECTION),
-            views=_reserve(capacity, tables.VIEW),
-            pairs=_reserve(capacity * tables.MAX_CANDIDATES, tables.PAIR),
-            spatial=Index(
-                loose=_reserve(points, tables.POINT),
-                points=_reserve(points, tables.POINT),
-                starts=_reserve((1 << grid.MAX_CELL_BITS) + 1, np.int32),
-                found=np.zeros(tables.MAX_FOUND, np.int32),
-            ),
-        )
-        self._scene_bytes, self._state_bytes = scene.data, states.view(np.uint8).data
-        self._memory_bytes = self._tables.memories.view(np.uint8).data
-        self._drawn, self._drawn_rows = _reserve(capacity, TRACK_ROW), _reserve(capacity, np.int64)
-        self._drawn_bytes = self._drawn.view(np.uint8).data
+        self._drawn_rows = held["drawn_rows"]
         self._count = 0
         self.configure(config, slots)
         self.clear()
         no_scan = Scan(0.0, 0, 0, 0, False, False, b"")
         self._fuse = compiled(
-            fuse, (self._estimator.filter, self._tables, AT_ORIGIN, True, *no_scan), on_compile
+            fuse, (self._estimator.filter, self._block, AT_ORIGIN, True, *no_scan), on_compile
         )
-        self._carry_ids = compiled(carry_ids, (self._tables, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
-        self._draw = compiled(draw, (*self._drawing, 0, 0.0), on_compile)
-        placing = self._tables.sensors, 0, AT_ORIGIN, 0, b"", np.zeros((2, 2))
-        self._place = compiled(place_scan, placing, on_compile)
+        self._carry_ids = compiled(carry_ids, (self._block, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
+        self._draw = compiled(draw, (self._block, 0.0), on_compile)
+        self._place = compiled(place_scan, (self._block, 0, AT_ORIGIN, 0, b"", np.zeros((2, 2))), on_compile)
 
     def configure(self, config: Config, slots: Mapping[str, int]) -> None:
         """Takes over new settings, or raises ConfigError and changes nothing."""
@@ -95,12 +78,13 @@ class Engine:
             _describe_sensor(row, slots[name], detector, edges)
             describe_model(row, detector, name)
         self._estimator = estimator
-        self._tables = held = self._tables._replace(edges=np.array(edges, tables.EDGE))
-        held.sensors[sensors["slot"]] = sensors
+        held = self._tables
+        held["edges"][: len(edges)] = edges
+        held["sensors"][sensors["slot"]] = sensors
         self._memory_size = len(slots) * MEMORY.itemsize
-        self._drawing = held.settings, held.tracks, held.memories, self._drawn, self._drawn_rows
         _assign(
-            held.settings[0],
+            held["settings"],
+            max_tracks=self.capacity,
             single_object=tracker.single_object,
             max_coast=tracker.max_coast,
             leave_rate=0.0 if tracker.single_object else 1 / tracker.mean_lifetime,
@@ -115,12 +99,12 @@ class Engine:
 
     def clear(self) -> None:
         """Forgets the tracks and all times; what was learnt of the sensors stays."""
-        _assign(self._tables.scene[0], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
+        _assign(self._tables["scene"], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
         _assign(self.memories, sweeps=0, open_detections=0)
         self._count = 0
 
     def fuse(self, scan: Scan, pose: PoseValues, live: bool) -> None:
-        self._count = self._fuse(self._estimator.filter, self._tables, pose, live, *scan)
+        self._count = self._fuse(self._estimator.filter, self._block, pose, live, *scan)
 
     def save(self) -> Snapshot:
         return Snapshot(
@@ -136,21 +120,21 @@ class Engine:
             (self._scene_bytes, self._state_bytes, self._memory_bytes), snapshot, strict=True
         ):
             target[: len(saved)] = saved
-        self._count, first_new_serial = self._tables.scene.item(0)[:2]
+        self._count, first_new_serial = _read_counts(snapshot.scene)
         t = replay()
-        self._carry_ids(self._tables, np.frombuffer(before, TRACK), first_new_serial, t)
+        self._carry_ids(self._block, np.frombuffer(before, TRACK), first_new_serial, t)
 
     def draw(self, t: float) -> tuple[bytes, dict[str, NDArray[np.float64]]]:
         """The published tracks at t as TRACK_ROW records, and the filter's own fields."""
-        drawn = self._draw(*self._drawing, self._count, t)
+        drawn = self._draw(self._block, t)
         extras = {}
         for name, where in self._estimator.published:
-            extras[name] = self._tables.states[self._drawn_rows[:drawn], where]
+            extras[name] = self._states[self._drawn_rows[:drawn], where]
         return self._drawn_bytes[: drawn * TRACK_ROW.itemsize].tobytes(), extras
 
     def place(self, scan: Scan, pose: PoseValues) -> NDArray[np.float64]:
         out = np.empty((scan.rows, 2))
-        return out[: self._place(self._tables.sensors, scan.slot, pose, scan.size, scan.columns, out)]
+        return out[: self._place(self._block, scan.slot, pose, scan.size, scan.columns, out)]
 
     @property
     def memories(self) -> NDArray[np.void]:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import predict
-from fusiond.jit import Record, Table, inline, kernel
+from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.tracking import frontier
 from fusiond.tracking.geometry import excluded, in_view
 from fusiond.tracking.tables import Tables
@@ -44,8 +44,8 @@ def advance(filter: Any, tables: Tables, row: int, t: float) -> None:
     track = tables.tracks[row]
     dt = t - track.t
     if dt > 0.0:
-        predict(filter, track, tables.states[row], dt)
-        track.visible, track.hidden = aged(track, tables.settings[0], dt)
+        predict(filter, track, row_of(tables.states, row), dt)
+        track.visible, track.hidden = aged(track, tables.settings, dt)
         track.t = t
 
 
@@ -129,14 +129,15 @@ def is_current(track: Record, settings: Record, memories: Table, t: float) -> bo
 @kernel
 def retire(tables: Tables, t: float) -> None:
     """Drops the tracks that are no longer current; the rest keep their order."""
-    scene, settings, tracks, states = tables.scene[0], tables.settings[0], tables.tracks, tables.states
+    scene, settings, tracks = tables.scene, tables.settings, tables.tracks
     kept = confirmed = 0
     for row in range(scene.tracks):
         if is_current(tracks[row], settings, tables.memories, t):
             confirmed += is_confirmed(tracks[row])
             if kept != row:
                 tracks[kept] = tracks[row]
-                for column in range(states.shape[1]):
-                    states[kept, column] = states[row, column]
+                target, source = row_of(tables.states, kept), row_of(tables.states, row)
+                for column in range(len(source)):
+                    target[column] = source[column]
             kept += 1
     scene.tracks, scene.confirmed, scene.retired_at = kept, confirmed, t

@@ -98,13 +98,13 @@ def _is_near(track: Record, detection: Record, allowance: float, dt: float) -> b
 @kernel
 def look_at_tracks(filter: Any, tables: Tables, sensor: Record, t: float, whole: bool) -> int:
     """Predicts the tracks that the message bears on, fills in their views, and returns how many."""
-    settings, lone = tables.settings[0], tables.detections[0]
+    settings, lone = tables.settings, tables.detections[0]
     extent, allowance, count = max(settings.along, settings.across), math.inf, 0
     if not whole and can_place(sensor):
         noise = sensor.noise0, sensor.noise1, sensor.noise2
         xx, _, yy = place_covariance(sensor, measured(lone), noise, lone.x, lone.y)
         allowance = GATE * GATE * (xx + yy) + extent * extent
-    for row in range(tables.scene[0].tracks):
+    for row in range(tables.scene.tracks):
         track = tables.tracks[row]
         if whole or (_is_near(track, lone, allowance, t - track.t) and is_alive(track)):
             advance(filter, tables, row, t)

@@ -63,9 +63,9 @@ def excluded(sensor: Record, edges: Table, x: float, y: float) -> bool:
     )
 
 
-def place_scan(sensors: Table, slot: int, pose: PoseValues, size: int, columns: bytes, out: Table) -> int:
+def place_scan(block: Table, slot: int, pose: PoseValues, size: int, columns: bytes, out: Table) -> int:
     """Fills `out`, one row a detection, with positions in the tracks' frame. Returns how many have one."""
-    sensor = sensors[slot]
+    sensor = block[0].sensors[slot]
     if not can_place(sensor):
         return 0
     aim(sensor, pose, size)

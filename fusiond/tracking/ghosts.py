@@ -40,7 +40,7 @@ def is_suspect(tables: Tables, track: Record, sensor: Record) -> bool:
         sensor.nearest_known = 1
         for n in range(BEARINGS):
             nearest[n] = math.inf
-        for row in range(tables.scene[0].tracks):
+        for row in range(tables.scene.tracks):
             other = tables.tracks[row]
             if is_confirmed(other) and other.visible > 0.5:
                 other_distance, other_bearing = _polar(other, sensor)

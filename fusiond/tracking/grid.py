@@ -3,11 +3,10 @@
 import math
 from typing import NamedTuple
 
-from fusiond.jit import inline, kernel
+from fusiond.jit import Record, inline, kernel
 from fusiond.models.algebra import wrap
-from fusiond.tracking.tables import Index
+from fusiond.tracking.tables import MAX_CELL_BITS
 
-MAX_CELL_BITS = 17
 MAX_VISITS = 2048  # points that one query looks at, so that a pile of them costs linear time
 
 
@@ -31,7 +30,7 @@ def _axis(cell: float, is_angle: int, bits: int) -> tuple[float, int]:
 
 
 @kernel
-def build(index: Index, count: int, cell_u: float, cell_v: float, angles: int) -> Grid:
+def build(index: Record, count: int, cell_u: float, cell_v: float, angles: int) -> Grid:
     """Indexes the first `count` of `index.loose`."""
     bits = 0
     while bits < MAX_CELL_BITS and 1 << bits < 4 * count - 4:
@@ -67,7 +66,7 @@ def _span(centre: float, reach: float, per_unit: float, bits: int) -> tuple[int,
 
 
 @inline
-def gather(index: Index, grid: Grid, u: float, v: float, reach_u: float, reach_v: float) -> int:
+def gather(index: Record, grid: Grid, u: float, v: float, reach_u: float, reach_v: float) -> int:
     """Lists in `index.found` the points within a box about (u, v), and returns how many."""
     first_column, columns = _span(u, reach_u, grid.per_u, grid.bits_u)
     first_row, rows = _span(v, reach_v, grid.per_v, grid.bits_v)

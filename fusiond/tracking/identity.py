@@ -11,20 +11,21 @@ SAME_TRACK = 25.0  # squared Mahalanobis distance between a track's estimates be
 @kernel
 def name_confirmed(tables: Tables) -> None:
     """Gives a new id to each confirmed track that has none."""
-    settings = tables.settings[0]
-    for row in range(tables.scene[0].tracks):
+    settings = tables.settings
+    for row in range(tables.scene.tracks):
         track = tables.tracks[row]
         if track.id == 0 and is_confirmed(track) and is_alive(track):
             settings.next_id += 1
             track.id = settings.next_id
 
 
-def carry_ids(tables: Tables, before: Table, first_new_serial: int, t: float) -> None:
+def carry_ids(block: Table, before: Table, first_new_serial: int, t: float) -> None:
     """Hands the ids of the tracks `before` a rewind to the same objects' tracks after it.
 
     Tracks older than the point rewound to are known by their serial; younger ones by where they are.
     """
-    settings, tracks, total = tables.settings[0], tables.tracks, tables.scene[0].tracks
+    tables = block[0]
+    settings, tracks, total = tables.settings, tables.tracks, tables.scene.tracks
     old = nameless = 0
     for row in range(total):
         track = tracks[row]

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import read_gaussian, start, write_gaussian
-from fusiond.jit import Record, Table, inline, kernel
+from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
 from fusiond.models.motion import AccelerationNoise, coast
 from fusiond.tracking import grid
@@ -57,7 +57,7 @@ def enlist(tables: Tables, count: int, row: int, t: float) -> None:
 
 @kernel
 def index_tracks(tables: Tables, count: int) -> grid.Grid:
-    settings = tables.settings[0]
+    settings = tables.settings
     cell = 2.0 * max(settings.along, settings.across, 1.0)
     return grid.build(tables.spatial, count, cell, 2.0 * cell, 0)
 
@@ -101,7 +101,7 @@ def _take_over(filter: Any, senior: Record, state: Table, junior: Record, settin
 
 @kernel
 def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
-    scene, settings, tracks, count = tables.scene[0], tables.settings[0], tables.tracks, 0
+    scene, settings, tracks, count = tables.scene, tables.settings, tables.tracks, 0
     for row in range(scene.tracks):
         if is_confirmed(tracks[row]) and is_alive(tracks[row]):
             enlist(tables, count, row, t)
@@ -123,5 +123,5 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
             # Objects that pass close by have a past apart; duplicates have none.
             apart = junior.close_since - junior.confirmed_at - NEW_FOR
             if t - junior.close_since >= min(PROBATION * apart, MAX_PROBATION):
-                _take_over(filter, senior, tables.states[row], junior, settings)
+                _take_over(filter, senior, row_of(tables.states, row), junior, settings)
     scene.merged_at = t

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fusiond.filters.interface import update
-from fusiond.jit import Record, kernel
+from fusiond.jit import Record, Table, kernel, row_of
 from fusiond.models.measurement import can_place
 from fusiond.tracking import clutter, sweeps
 from fusiond.tracking.association import associate
@@ -31,7 +31,7 @@ MERGE_EVERY = 0.2  # s, and whenever a track is confirmed
 
 def fuse(
     filter: Any,
-    tables: Tables,
+    block: Table,
     pose: PoseValues,
     live: bool,
     t: float,
@@ -43,12 +43,13 @@ def fuse(
     columns: bytes,
 ) -> int:
     """Fuses a Scan, given field by field, and returns the number of tracks. Only a `live` one gives ids."""
-    scene, sensor, memory = tables.scene[0], tables.sensors[slot], tables.memories[slot]
+    tables = block[0]
+    scene, sensor, memory = tables.scene, tables.sensors[slot], tables.memories[slot]
     aim(sensor, pose, size)
     if whole or sweeps.is_over(memory, t):
         sweeps.begin(filter, tables, sensor, t)
     detections = load(tables, sensor, columns, rows, scored)
-    if tables.settings[0].single_object:
+    if tables.settings.single_object:
         _follow_one(filter, tables, sensor, detections, t)
     elif whole or detections:
         _follow_many(filter, tables, sensor, detections, t, whole)
@@ -65,7 +66,7 @@ def fuse(
 
 @kernel
 def _follow_many(filter: Any, tables: Tables, sensor: Record, detections: int, t: float, whole: bool) -> None:
-    scene = tables.scene[0]
+    scene = tables.scene
     if whole or t - scene.retired_at >= RETIRE_EVERY:
         retire(tables, t)
     views = look_at_tracks(filter, tables, sensor, t, whole)
@@ -82,7 +83,7 @@ def _follow_many(filter: Any, tables: Tables, sensor: Record, detections: int, t
 def _follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t: float) -> None:
     """The textbook filter: every detection is the one object's."""
     scene, track, view, memory = (
-        tables.scene[0],
+        tables.scene,
         tables.tracks[0],
         tables.views[0],
         tables.memories[sensor.slot],
@@ -94,7 +95,15 @@ def _follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t:
             project(view, track, sensor, 0.0)
             y = innovation_of(view, sensor, detection)
             count_innovation(track, view, sensor, memory, y, distance_of(view, y))
-            update(filter, track, tables.states[0], sensor, measured(detection), noise_of(track, sensor), 1.0)
+            update(
+                filter,
+                track,
+                row_of(tables.states, 0),
+                sensor,
+                measured(detection),
+                noise_of(track, sensor),
+                1.0,
+            )
             note_hit(track, sensor, memory)
         elif can_place(sensor) and sensor.starts_tracks:
             start_track(filter, tables, sensor, detection, t, 1.0)

@@ -43,7 +43,7 @@ def begin(filter: Any, tables: Tables, sensor: Record, t: float) -> None:
     """Starts a sweep, first charging the misses of one that was left open."""
     memory, bit = tables.memories[sensor.slot], 1 << sensor.slot
     if memory.open_detections:
-        for row in range(tables.scene[0].tracks):
+        for row in range(tables.scene.tracks):
             track = tables.tracks[row]
             if not track.swept & bit and track.born <= memory.swept_at:
                 advance(filter, tables, row, memory.heard_at)

@@ -1,16 +1,19 @@
 """The preallocated arrays that the kernels work on."""
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
+from fusiond.config.sensors import MAX_CORNERS, MAX_POLYGONS
 from fusiond.filters.interface import ESTIMATE_FIELDS
-from fusiond.jit import Table
+from fusiond.jit import MATRIX, Record
+from fusiond.messages import MAX_DETECTIONS, MAX_SENSORS, MAX_TRACKS, TRACK_ROW
 from fusiond.models.measurement import LOOK
 
 RINGS, SECTORS = 28, 32  # of a sensor's clutter map
 BEARINGS = 64
 MAX_CANDIDATES = 8  # detections weighed for one track
+MAX_CELL_BITS = 17  # of a spatial index
 MAX_FOUND = 128  # points that one spatial query returns
 
 
@@ -86,6 +89,7 @@ MEMORY = _record(
 SETTINGS = _record(
     ("next_id", "i8"),  # here because a rewind must not take it back
     ("single_object", "i8"),
+    ("max_tracks", "i8"),
     f8="max_coast leave_rate confirm publish speed_variance along across accel_density accel_variance",
 )
 
@@ -147,24 +151,30 @@ PAIR = _record(
 POINT = _record(f8="u v", i4="index cell")
 
 
-class Index(NamedTuple):
-    """Storage for a spatial index."""
+_POINTS = max(MAX_TRACKS, MAX_DETECTIONS)
 
-    loose: Table  # POINT, filled by the caller
-    points: Table  # POINT, sorted by cell
-    starts: Table  # of each cell's points
-    found: Table
+# Storage for a spatial index.
+INDEX = _record(
+    ("loose", POINT, _POINTS),  # filled by the caller
+    ("points", POINT, _POINTS),  # sorted by cell
+    ("starts", "i4", (1 << MAX_CELL_BITS) + 1),  # of each cell's points
+    ("found", "i4", MAX_FOUND),
+)
 
-
-class Tables(NamedTuple):
-    settings: Table
-    sensors: Table
-    edges: Table
-    scene: Table
-    tracks: Table
-    states: Table
-    memories: Table
-    detections: Table
-    views: Table
-    pairs: Table
-    spatial: Index
+# One record holds them all, so that kernels hand each other a single pointer; an array is seven words.
+TABLES = _record(
+    ("settings", SETTINGS),
+    ("sensors", SENSOR, MAX_SENSORS),
+    ("memories", MEMORY, MAX_SENSORS),
+    ("scene", SCENE),
+    ("tracks", TRACK, MAX_TRACKS),
+    ("states", MATRIX),  # the filter's rows lie elsewhere, as their size depends on its settings
+    ("detections", DETECTION, MAX_DETECTIONS),
+    ("views", VIEW, MAX_TRACKS),
+    ("pairs", PAIR, MAX_TRACKS * MAX_CANDIDATES),
+    ("spatial", INDEX),
+    ("edges", EDGE, MAX_SENSORS * MAX_POLYGONS * MAX_CORNERS),
+    ("drawn", TRACK_ROW, MAX_TRACKS),  # the picture
+    ("drawn_rows", "i8", MAX_TRACKS),
+)
+Tables: TypeAlias = Record  # of TABLES
