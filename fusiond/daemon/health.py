@@ -121,13 +121,14 @@ class Health:
         nis, bias = figures["nis"], figures["bias"]
         if nis is None or report.innovations - history.samples[0][1].innovations < LEAST_INNOVATIONS:
             return None
-        column = max(bias, key=lambda column: abs(bias[column]))
+        # Range rate is passed over: the filter's lag behind a turning object biases it too.
+        column = max(bias, key=lambda column: abs(bias[column]) * (column != "rho_dot"))
         scatter = nis - sum(value**2 for value in bias.values()) / len(bias)
         stands_out = abs(bias[column]) > MOST_BIAS * strictness[BIASED] * max(scatter, 1.0) ** 0.5
         if stands_out and len(self._tracker.config.detectors) > 1:
             return BIASED, (
-                f"its {column} is steadily {bias[column]:+.1f} deviations from the tracks, so a mount or "
-                "clock offset is wrong; run `fusiond tune` on a recording"
+                f"its {column} is steadily {bias[column]:+.1f} deviations from the tracks, so its mount or "
+                "clock, or another sensor's, is off; run `fusiond tune` on a recording"
             )
         if nis > MOST_NIS * strictness[NOISY]:
             return NOISY, (

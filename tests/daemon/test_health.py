@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fusiond import MessageError, Tracker
 from fusiond.daemon.health import Health
+from fusiond.offline.readers import read_messages
 from fusiond.sim import Scene
 from tests.processes import Daemon, free_port, fusiond, wait_until
 
@@ -110,6 +111,16 @@ def test_a_sensor_mounted_askew_points_to_tune(degrees):
     radar = assessed(scene, mount={})[-1]["radar"]
     assert radar["verdict"] == "biased"
     assert "fusiond tune" in radar["advice"]
+
+
+def test_the_lag_behind_one_turning_object_is_no_bias(data):
+    (file,) = (data / "udacity").glob("obj_pose*")
+    tracker = Tracker()
+    health = Health(tracker, 0.0)
+    for n, message in enumerate(read_messages(file), 1):
+        tracker.feed(message)
+        if n % 20 == 0:
+            assert {sensor["verdict"] for sensor in health.assess(n / 20).values()} == {"fine"}
 
 
 def test_missing_poses_are_blamed_on_their_source():
