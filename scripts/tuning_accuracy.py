@@ -31,6 +31,9 @@ KINDS = {
     "many": {"objects": 100},
     "lidar": {"sensors": "lidar"},
     "radar": {"sensors": "radar"},
+    "precise": {"lidar_std": 0.03, "radar_std": (0.1, 0.003, 0.05)},
+    "coarse": {"lidar_std": 0.4, "radar_std": (0.6, 0.03, 0.6)},
+    "late": {"radar_delay": 0.1, "jitter": 0.1, "moving": True},
     "blunders": {},
     "blunders-moving": {"moving": True},
 }

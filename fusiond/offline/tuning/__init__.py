@@ -13,7 +13,7 @@ from fusiond.offline.errors import InputError
 from fusiond.offline.tuning.alignment import align
 from fusiond.offline.tuning.chains import Chains
 from fusiond.offline.tuning.findings import Finding, judge, measured
-from fusiond.offline.tuning.fitting import fit
+from fusiond.offline.tuning.fitting import Fit, fit
 from fusiond.offline.tuning.likelihood import Likelihood
 from fusiond.offline.tuning.rates import detection_rates
 from fusiond.offline.tuning.sample import Sample
@@ -41,6 +41,7 @@ _BLUNDERS = {
     "rho_dot_reversed": "the Doppler sign is reversed",
 }
 _DENSITY = "filter", "accel_density"
+_JERK = "filter", "acceleration", "density"
 
 
 class Tuning(NamedTuple):
@@ -61,7 +62,9 @@ def tune(sample: Sample, progress: Callable[[int, int], None] = lambda done, tot
     sample, placed = _brought_together(sample, surveys)
     progress(stages - 2, stages)
     keys = [*sensor_noise_keys(sample), *(key for name in placed[1:] for key in placement_keys(name))]
-    chains = settle(sample, lambda chains: _concluded(chains, original, keys)[0])
+    chains = settle(
+        sample, lambda found: _concluded(Likelihood(found), found.sample.config, original, keys)[0]
+    )
     if chains.size < MIN_HITS:
         raise _no_tracks()
     progress(stages - 1, stages)
@@ -117,36 +120,42 @@ def _brought_together(sample: Sample, surveys: dict[str, Chains | None]) -> tupl
     return Sample(config, streams, sample.platform), placed
 
 
-def _concluded(chains: Chains, original: Config, keys: list[Key]) -> tuple[Config, dict[Key, Finding]]:
+def _concluded(
+    likelihood: Likelihood, config: Config, original: Config, keys: list[Key]
+) -> tuple[Config, dict[Key, Finding]]:
     """Fits the settings, puts back those that the data does not determine, and fits the rest without them."""
-    likelihood, config = Likelihood(chains), chains.sample.config
-    fitted = fit(likelihood, config, [*keys, process_noise_key(config)])
+    motion = [_DENSITY, _JERK] if likelihood.manoeuvres else [_DENSITY]
+    fitted = fit(likelihood, config, [*keys, *motion])
     findings = {key: judge(key, original, fitted) for key in keys}
     config = fitted.config
     if undetermined := [key for key in keys if findings[key].new is None]:
         for key in undetermined:
             config = replaced(config, key, value_of(original, key))
         free = [key for key in keys if key not in undetermined]
-        config, errors = fit(likelihood, config, [*free, process_noise_key(config)])
-        fitted = fitted._replace(
-            config=config, errors=fitted.errors | {k: e for k, e in errors.items() if e > fitted.errors[k]}
-        )
-        findings |= {key: judge(key, original, fitted) for key in free}
-    if value_of(original, key := process_noise_key(config)):
-        findings[key] = judge(key, original, fitted)
+        config, errors = fit(likelihood, config, [*free, *motion])
+        errors = {key: max(errors[key], fitted.errors[key]) for key in free}
+        findings |= {key: judge(key, original, Fit(config, errors)) for key in free}
     return config, findings
 
 
-def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[str]) -> list[Finding]:
-    config, fitted = _concluded(chains, original, keys)
-    if original.filter.accel_std:  # the noise is fitted again to suit that model; the geometry stays
-        held = replaced(config, ("filter",), original.filter)
-        noise = sensor_noise_keys(chains.sample)
-        fitted |= _concluded(chains._replace(sample=chains.sample._replace(config=held)), original, noise)[1]
+def _process_noise(chains: Chains, config: Config, original: Config) -> Finding:
+    """What suits the configured filter, given the sensors of `config`."""
     key = process_noise_key(original)
-    findings = [fitted[key]]
     if original.filter.kind == "imm" or original.filter.motion != "constant_velocity":
-        findings = [Finding(key, value_of(original, key), None, note="fitted for constant velocity only")]
+        return Finding(key, value_of(original, key), None, note="fitted for constant velocity only")
+    return judge(
+        key, original, fit(Likelihood(chains), replaced(config, ("filter",), original.filter), [key])
+    )
+
+
+def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[str]) -> list[Finding]:
+    # Real objects move more smoothly than white acceleration says, and a fit to that alone makes up for it
+    # by finding too little noise in the sensors.
+    config = chains.sample.config
+    density = value_of(config, _DENSITY)
+    config = replaced(replaced(config, _JERK, density), _DENSITY, density / 4)
+    config, fitted = _concluded(Likelihood(chains, manoeuvres=True), config, original, keys)
+    findings = [_process_noise(chains, config, original)]
     for name, sensor in original.detectors.items():
         if name not in chains.hits:
             why = "its model is your own" if isinstance(sensor, CustomSensor) else "it followed no object"

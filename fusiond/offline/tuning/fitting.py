@@ -34,6 +34,7 @@ _SCALES = {
     "accel_std": Scale(1e-3, 0.7, 0.2),
 }
 _NOISE = Scale(1e-3, 0.7, 1e-5)
+_MANOEUVRE_NOISE = Scale(1e-3, 1.4, 1e-5)  # either part may vanish beside the other
 MAX_NOISE = 1e4
 
 
@@ -48,10 +49,12 @@ def scale_of(key: Key) -> Scale:
 
 def fit(likelihood: Likelihood, config: Config, keys: Sequence[Key]) -> Fit:
     """The likeliest values of these settings, starting from `config`."""
-    scales = [scale_of(key) for key in keys]
+    scales = [
+        _MANOEUVRE_NOISE if likelihood.manoeuvres and key[0] == "filter" else scale_of(key) for key in keys
+    ]
     strides = np.array([scale.stride for scale in scales])
     for _ in range(MAX_ITERATIONS):
-        information, slopes = _information(likelihood, config, keys)
+        information, slopes = _information(likelihood, config, dict(zip(keys, scales, strict=True)))
         # The slight ridge keeps a setting that the data says nothing of where it is, with a huge error.
         information += np.diag((30 * strides) ** -2.0)
         slope = slopes.sum(axis=1)
@@ -60,8 +63,8 @@ def fit(likelihood: Likelihood, config: Config, keys: Sequence[Key]) -> Fit:
         damped, step = information + np.diag(strides**-2.0), np.zeros(len(keys))
         step[free] = -np.linalg.solve(damped[np.ix_(free, free)], slope[free])
         covariance = np.linalg.inv(information)
-        for key, change in zip(keys, step.clip(-strides, strides).tolist(), strict=True):
-            config = _shifted(config, key, change)
+        for key, scale, change in zip(keys, scales, step.clip(-strides, strides).tolist(), strict=True):
+            config = _shifted(config, key, scale.least, change)
         if step @ information @ step < CONVERGED**2 * len(keys):
             break
     variances, groups = covariance.diagonal(), likelihood.groups
@@ -74,16 +77,14 @@ def fit(likelihood: Likelihood, config: Config, keys: Sequence[Key]) -> Fit:
     return Fit(config, dict(zip(keys, np.sqrt(variances).tolist(), strict=True)))
 
 
-def _information(likelihood: Likelihood, config: Config, keys: Sequence[Key]) -> tuple[Floats, Floats]:
+def _information(likelihood: Likelihood, config: Config, keys: dict[Key, Scale]) -> tuple[Floats, Floats]:
     """Fisher's information, and each detection's share in the slope of the negative log-likelihood."""
     y, precision = likelihood.innovations(config, True)
     counted, root = precision > 0, np.sqrt(precision)
-    moves, widenings = np.zeros(
-        (2, len(keys), len(y))
-    )  # of each innovation in deviations; of its log variance
-    for n, key in enumerate(keys):
-        probe = scale_of(key).probe
-        other_y, other_precision = likelihood.innovations(_shifted(config, key, probe, False), False)
+    # How each setting moves each innovation, in deviations, and the logarithm of its variance.
+    moves, widenings = np.zeros((2, len(keys), len(y)))
+    for n, (key, (probe, _, least)) in enumerate(keys.items()):
+        other_y, other_precision = likelihood.innovations(_shifted(config, key, least, probe, False), False)
         moves[n] = (other_y - y) * root / probe
         np.divide(precision - other_precision, precision * probe, out=widenings[n], where=counted)
     surprise = y * root
@@ -92,8 +93,8 @@ def _information(likelihood: Likelihood, config: Config, keys: Sequence[Key]) ->
     return information, slopes[:, 0::3] + slopes[:, 1::3] + slopes[:, 2::3]
 
 
-def _shifted(config: Config, key: Key, change: float, bounded: bool = True) -> Config:
-    value, least = value_of(config, key), scale_of(key).least
+def _shifted(config: Config, key: Key, least: float | None, change: float, bounded: bool = True) -> Config:
+    value = value_of(config, key)
     if least is None:
         return replaced(config, key, value + change)
     value *= math.exp(change)
