@@ -79,7 +79,7 @@ def compiled(
     The result skips numba's choice of overload and so checks no types: pass it exactly such arguments.
     `on_compile` is called before a slow compilation.
     """
-    signature = tuple(numba.typeof(example) for example in examples)
+    signature = tuple(map(_type_of, examples))
     key = (function, signature)
     if key not in _loaded:
         try:
@@ -87,6 +87,18 @@ def compiled(
         except OSError:  # nowhere to keep a cache
             _loaded[key] = _compile(function, signature, on_compile, None)
     return cast(Function, _loaded[key].overloads[signature].entry_point)
+
+
+def _type_of(example: Any) -> Any:
+    if isinstance(example, np.ndarray) and example.dtype.names and example.ndim == 1:
+        return _records_type(example.dtype, example.flags.writeable)
+    return numba.typeof(example)
+
+
+@cache
+def _records_type(dtype: np.dtype[np.void], writeable: bool) -> Any:
+    """Working this out takes numba milliseconds for nested records."""
+    return numba.types.Array(numba.from_dtype(dtype), 1, "C", readonly=not writeable)
 
 
 def _compile_cached(function: Any, signature: tuple[Any, ...], on_compile: Callable[[], None] | None) -> Any:

@@ -28,11 +28,19 @@ class Pace:
     step: float = 0.0
     step_at: float = -math.inf
 
-    def advance(self, t: float) -> None:
+    def advance(self, t: float) -> bool:
+        """Moves on to t. Returns whether that step is one to go by."""
         step, self.newest = t - self.newest, t
-        if step < MAX_GAP and (step > 0.5 * self.step or t - self.step_at > 4.0 * self.step):
-            self.step = max(step, 0.9 * self.step) if step > 0.5 * self.step else step
-            self.step_at = t
+        if step >= MAX_GAP:
+            return False
+        if step > 0.5 * self.step:
+            self.step = step if step > 0.9 * self.step else 0.9 * self.step
+        elif t - self.step_at > 4.0 * self.step:
+            self.step = step
+        else:
+            return False
+        self.step_at = t
+        return True
 
 
 @dataclass(slots=True)
@@ -67,27 +75,32 @@ class Clock:
         self._jumped: set[str] = set()
         self._instants: list[float] = []
 
-    def believes(self, source: Source, t: float) -> bool:
-        """Whether t fits the times so far. If so, the clock moves on to it."""
-        if not -self.max_lateness <= t - self.pace.newest <= self._reach:
-            # Until the pace is known, a sensor's own second message may come a slow sweep later.
-            starting = self.pace.newest - self._started_at < SAME_INSTANT
-            if not (starting and t > self.pace.newest and t - source.pace.newest <= FIRST_REACH):
-                return False
-        self.accept(source, t)
-        return True
-
-    def accept(self, source: Source, t: float) -> None:
+    def believes(self, source: Source, t: float, proven: bool = False) -> bool:
+        """Whether t is `proven` or fits the times so far. If so, the clock moves on to it."""
         pace = self.pace
-        if t > pace.newest:
-            pace.advance(t)
-            self._reach = max(self.max_lateness + pace.step, 2.5 * pace.step, LEAST_REACH)
-            if t < self._started_at:
-                self._started_at = t
+        ahead = t - pace.newest
+        if not (-self.max_lateness <= ahead <= self._reach or proven or self._is_second(source, t)):
+            return False
+        if ahead > 0.0:
+            if pace.advance(t) or t < self._started_at:
+                reach = pace.step + (
+                    self.max_lateness if self.max_lateness > 1.5 * pace.step else 1.5 * pace.step
+                )
+                self._reach = reach if reach > LEAST_REACH else LEAST_REACH
+                if t < self._started_at:
+                    self._started_at = t
+        elif ahead < 0.0:
+            source.report.lateness_sum -= ahead
         if t > source.pace.newest:
             source.pace.advance(t)
         if source.strays:
             source.strays, source.report.clock_offset = 0, None
+        return True
+
+    def _is_second(self, source: Source, t: float) -> bool:
+        """Until the pace is known, a sensor's own second message may come a slow sweep later."""
+        starting = self.pace.newest - self._started_at < SAME_INSTANT
+        return starting and t > self.pace.newest and t - source.pace.newest <= FIRST_REACH
 
     def is_hopeless(self, source: Source, t: float) -> bool:
         """Whether a time that was not believed can be no sign of a jump either."""

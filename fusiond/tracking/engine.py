@@ -4,7 +4,7 @@ import math
 import mmap
 import struct
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,13 +24,11 @@ from fusiond.tracking.step import fuse
 from fusiond.tracking.tables import MEMORY, SCENE, TABLES, TRACK
 
 MAX_DETECTION_PROBABILITY = 0.999  # certainty would make one miss a contradiction
+_FIELDS: Any = TABLES.fields
 _read_counts = struct.Struct("=2q").unpack_from  # the first two fields of SCENE
 
 
-class Snapshot(NamedTuple):
-    scene: bytes  # with the tracks behind it
-    states: bytes
-    memories: bytes
+Snapshot = tuple[bytes, bytes, bytes]  # the scene with the tracks behind it, the states, and the memories
 
 
 def _reserve(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -53,7 +51,7 @@ class Engine:
         self._states, self._state_bytes = states.reshape(self.capacity, width), states.view(np.uint8).data
         _assign(held["states"], address=states.ctypes.data, width=width)
         self._scene_bytes, self._memory_bytes, self._drawn_bytes = (
-            block[TABLES.fields[name][1] :].data for name in ("scene", "memories", "drawn")
+            block[_FIELDS[name][1] :].data for name in ("scene", "memories", "drawn")
         )
         self._drawn_rows = held["drawn_rows"]
         self._count = 0
@@ -61,7 +59,7 @@ class Engine:
         self.clear()
         no_scan = Scan(0.0, 0, 0, 0, False, False, b"")
         self._fuse = compiled(
-            fuse, (self._estimator.filter, self._block, AT_ORIGIN, True, *no_scan), on_compile
+            fuse, (self._estimator.filter, self._block, no_scan, AT_ORIGIN, True), on_compile
         )
         self._carry_ids = compiled(carry_ids, (self._block, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
         self._draw = compiled(draw, (self._block, 0.0), on_compile)
@@ -104,10 +102,10 @@ class Engine:
         self._count = 0
 
     def fuse(self, scan: Scan, pose: PoseValues, live: bool) -> None:
-        self._count = self._fuse(self._estimator.filter, self._block, pose, live, *scan)
+        self._count = self._fuse(self._estimator.filter, self._block, scan, pose, live)
 
     def save(self) -> Snapshot:
-        return Snapshot(
+        return (
             self._scene_bytes[: SCENE.itemsize + self._count * TRACK.itemsize].tobytes(),
             self._state_bytes[: self._count * self._estimator.state_size * 8].tobytes(),
             self._memory_bytes[: self._memory_size].tobytes(),
@@ -120,7 +118,7 @@ class Engine:
             (self._scene_bytes, self._state_bytes, self._memory_bytes), snapshot, strict=True
         ):
             target[: len(saved)] = saved
-        self._count, first_new_serial = _read_counts(snapshot.scene)
+        self._count, first_new_serial = _read_counts(snapshot[0])
         t = replay()
         self._carry_ids(self._block, np.frombuffer(before, TRACK), first_new_serial, t)
 

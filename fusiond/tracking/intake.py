@@ -5,6 +5,7 @@ import reprlib
 import struct
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from fusiond.messages import MAX_DETECTIONS, MessageError, Pose, Scan
 MAX_TIME = 1e11  # s; anything above is in a smaller unit
 MAX_VALUE = 1e8  # beyond any map, and far from overflow when squared twice
 ROW_FAULTS = ("", "not_finite", "out_of_range", "negative_range", "bad_score")
+FAULTY, ROUND = 1, 2  # a row has a fault; a value is 0 or 1, and so may have been a bool
 ENVELOPE_KEYS = frozenset({"sensor", "t", "seq"})
 POSE_KEYS = Pose._fields[1:]
 
 _NUMBERS = (float, int, np.floating, np.integer)
-_ROUND_NUMBER = bytes(6)  # in the bytes of 0.0 and 1.0, and so of a packed bool
 _make = tuple.__new__  # a NamedTuple's own constructor costs twice as much
 
 
@@ -59,18 +60,20 @@ def read_pose(message: Mapping[str, Any], t: float) -> Pose:
 
 
 def screen(columns: bytes, rows: int, has_range: bool, scored: bool, faults: Table) -> int:
-    """Marks each row with its place in ROW_FAULTS, and returns how many are faulty."""
-    values, faulty = len(columns) // 8, 0
+    """Marks each row with its place in ROW_FAULTS. Returns the flags FAULTY and ROUND."""
+    values, found = len(columns) // 8, 0
     for row in range(rows):
         fault = 3 if has_range and float_at(columns, row) < 0.0 else 0
         if scored and not 0.0 <= float_at(columns, values - rows + row) <= 1.0:
             fault = 4
         for n in range(row, values, rows):
-            if not abs(float_at(columns, n)) <= MAX_VALUE:
-                fault = 2 if math.isfinite(float_at(columns, n)) else 1
+            value = float_at(columns, n)
+            if not abs(value) <= MAX_VALUE:
+                fault = 2 if math.isfinite(value) else 1
+            found |= ROUND * (value == 0.0 or value == 1.0)
         faults[row] = fault
-        faulty += fault > 0
-    return faulty
+        found |= FAULTY * (fault > 0)
+    return found
 
 
 class ScanReader:
@@ -86,7 +89,7 @@ class ScanReader:
             names[: detector.required_columns],
             names[detector.required_columns :],
         )
-        self._pack = [struct.Struct(f"<{count}d").pack for count in range(len(names) + 2)]
+        self._pack = [_packer(count) for count in range(len(names) + 2)]
         self._faults = np.zeros(MAX_DETECTIONS, np.uint8)
         self._screen = compiled(screen, (b"", 0, False, False, self._faults))
 
@@ -94,39 +97,50 @@ class ScanReader:
         values, bare = [], True
         for key in self._required:
             value = message.get(key)
-            if value is None:
-                raise MessageError("missing_field", f"{key} is missing")
+            if type(value) is not float:
+                bare = False
+                if value is None:
+                    raise MessageError("missing_field", f"{key} is missing")
             values.append(value)
         for key in self._optional:
             if (value := message.get(key)) is None:
                 break
             values.append(value)
+            bare = bare and type(value) is float
         size, score = len(values), message.get("score")
         scored = score is not None
         if scored:
             values.append(score)
-        for value in values:
-            if type(value) is not float:
-                bare = False
+            bare = bare and type(score) is float
         if bare:
-            rows, whole, columns = 1, False, self._pack[len(values)](*values)
+            rows, whole, columns = 1, False, self._pack[size + scored](*values)
         else:
             rows, whole, columns = self._join(values, size)
-        if self._screen(columns, rows, self._has_range, scored, self._faults):
-            rows, columns = self._without_bad_rows(rows, columns)
+        if found := self._screen(columns, rows, self._has_range, scored, self._faults):
+            if not bare and any(
+                type(column) in (list, tuple) and bool in map(type, column) for column in values
+            ):
+                return self.read({**message, **self._without_bools(message)}, t)
+            if found & FAULTY:
+                rows, columns = self._without_bad_rows(rows, columns)
         return _make(Scan, (t, self._slot, rows, size, scored, whole, columns))
 
     def _join(self, values: list[Any], size: int) -> tuple[int, bool, bytes]:
         keys = (*(self._required + self._optional)[:size], "score")
-        parts, bare = [], 0
-        for key, value in zip(keys, values, strict=False):
+        parts, whole = [], True
+        for n, value in enumerate(values):
             if type(value) is not list and type(value) is not bytes and _is_number(value):
-                bare, value = bare + 1, [value]
-            parts.append(_column_bytes(key, value))
-        if len(set(map(len, parts))) > 1:
-            lengths = ", ".join(f"{key} has {len(part) // 8}" for key, part in zip(keys, parts, strict=False))
-            raise MessageError("unequal_columns", f"columns differ in length: {lengths}")
-        return len(parts[0]) // 8, not bare, b"".join(parts)
+                whole, value = False, [value]
+            parts.append(_column_bytes(keys[n], value))
+        for part in parts:
+            if len(part) != len(parts[0]):
+                lengths = ", ".join(f"{keys[n]} has {len(part) // 8}" for n, part in enumerate(parts))
+                raise MessageError("unequal_columns", f"columns differ in length: {lengths}")
+        return len(parts[0]) // 8, whole, b"".join(parts)
+
+    def _without_bools(self, message: Mapping[str, Any]) -> dict[str, list[float]]:
+        lists = (key for key in self.keys if type(message.get(key)) in (list, tuple))
+        return {key: [*map(_as_float, message[key])] for key in lists}
 
     def _without_bad_rows(self, rows: int, columns: bytes) -> tuple[int, bytes]:
         faults = self._faults[:rows]
@@ -148,30 +162,34 @@ def describe_faults(causes: Mapping[str, int]) -> str:
     return ", ".join(f"{count} with {words[cause]}" for cause, count in causes.items())
 
 
+@lru_cache(maxsize=1024)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}d").pack
+
+
 def _column_bytes(key: str, column: Any) -> bytes:
     """A list, bin or array as float64 bytes. What is no number becomes NaN, and so costs only its row."""
-    if isinstance(column, (bytes, bytearray)):
-        if len(column) % 8:
-            raise MessageError("wrong_type", f"{key} is a bin of {len(column)} bytes, which is not float64s")
-        rows = len(column) // 8
-    elif type(column) in (list, tuple) or (isinstance(column, np.ndarray) and column.ndim == 1):
+    if type(column) is list or type(column) is tuple or (isinstance(column, np.ndarray) and column.ndim == 1):
         rows = len(column)
-    else:
+    elif not isinstance(column, (bytes, bytearray)):
         raise MessageError(
             "wrong_type", f"{key} should be a number, a list or a bin, not {reprlib.repr(column)}"
         )
+    elif len(column) % 8:
+        raise MessageError("wrong_type", f"{key} is a bin of {len(column)} bytes, which is not float64s")
+    else:
+        rows = len(column) // 8
     if rows > MAX_DETECTIONS:
         raise MessageError(
             "too_many_detections", f"{rows} detections are above the limit of {MAX_DETECTIONS}"
         )
-    if isinstance(column, (bytes, bytearray)):
+    if isinstance(column, (list, tuple)):
+        try:
+            return _packer(rows)(*column)
+        except (struct.error, OverflowError):
+            pass
+    elif not isinstance(column, np.ndarray):
         return bytes(column)
-    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
-        return column.astype("<f8", copy=False).tobytes()
-    try:
-        packed = struct.Struct(f"<{rows}d").pack(*column)
-        if _ROUND_NUMBER not in packed or bool not in map(type, column):
-            return packed
-    except (struct.error, OverflowError):
-        pass
-    return struct.pack(f"<{rows}d", *map(_as_float, column))
+    elif column.dtype.kind in "fiu":
+        return column.astype(np.float64, copy=False).tobytes()
+    return _packer(rows)(*map(_as_float, column))

@@ -4,6 +4,7 @@ from typing import Any
 
 from fusiond.filters.interface import update
 from fusiond.jit import Record, Table, kernel, row_of
+from fusiond.messages import Scan
 from fusiond.models.measurement import can_place
 from fusiond.tracking import clutter, sweeps
 from fusiond.tracking.association import associate
@@ -29,20 +30,9 @@ RETIRE_EVERY = 0.02  # s; a pass over all tracks is too dear for every single de
 MERGE_EVERY = 0.2  # s, and whenever a track is confirmed
 
 
-def fuse(
-    filter: Any,
-    block: Table,
-    pose: PoseValues,
-    live: bool,
-    t: float,
-    slot: int,
-    rows: int,
-    size: int,
-    scored: bool,
-    whole: bool,
-    columns: bytes,
-) -> int:
-    """Fuses a Scan, given field by field, and returns the number of tracks. Only a `live` one gives ids."""
+def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) -> int:
+    """Fuses a scan and returns the number of tracks. Only a `live` one gives ids."""
+    t, slot, rows, size, scored, whole, columns = scan
     tables = block[0]
     scene, sensor, memory = tables.scene, tables.sensors[slot], tables.memories[slot]
     aim(sensor, pose, size)

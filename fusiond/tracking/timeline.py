@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from operator import attrgetter
 
-from fusiond.messages import MAX_SENSORS, Pose, Scan, SensorReport
+from fusiond.messages import MAX_SENSORS, MessageError, Pose, Scan, SensorReport
 from fusiond.tracking.engine import Engine, Snapshot
 from fusiond.tracking.geometry import AT_ORIGIN, PoseValues
 from fusiond.tracking.poses import PoseHistory
@@ -15,7 +15,7 @@ SNAPSHOT_BYTES = 48 << 20  # snapshots are spaced so that `max_lateness` of them
 HISTORY_BYTES = 256 << 20  # past this the oldest history goes early
 SEGMENT_BYTES = 8 << 20  # of messages between two snapshots
 ENTRY_BYTES = 500  # Python's own cost of keeping a message
-SCAN_WORK = 16  # single detections that are as dear to replay as one scan, and worth a snapshot
+SCAN_WORK = 32  # single detections that are as dear to replay as one scan, and worth a snapshot
 PROMPT_REPLAY = 32  # longer replays wait until a picture is needed, so that a run of late messages shares one
 
 Key = tuple[float, int]
@@ -34,6 +34,7 @@ class Segment:
     """The engine's state, and the entries fused from there on."""
 
     snapshot: Snapshot
+    snapshot_size: int
     entries: list[Entry]
     due: float  # when the next snapshot may be taken
     size: int = 0  # bytes of its entries
@@ -41,6 +42,10 @@ class Segment:
 
 
 _by_key = attrgetter("key")
+
+
+def _too_late() -> MessageError:
+    return MessageError("late", "the history that it belongs in is gone")
 
 
 class Timeline:
@@ -58,11 +63,16 @@ class Timeline:
 
     def add(self, scan: Scan, report: SensorReport) -> bool:
         """Fuses a scan at its place in time. Returns False if it has to wait for a pose."""
-        t = scan[0]
+        t, scans = scan[0], self.scans
+        if t < self.floor:
+            raise _too_late()
+        known = len(scans)
+        scans.add(scan)
+        if len(scans) == known:
+            raise MessageError("repeated", "the same message has been fused already")
         pose = self.poses.at(t, scan.size > 2) if self.poses else AT_ORIGIN
         # Scans that share a time go in the order of their sensors, whichever came first.
         entry = Entry((t, scan[1] if scan[5] else MAX_SENSORS), scan, pose, report)
-        self.scans.add(scan)
         if pose:
             report.fused += 1
             if t > self.fused_until:
@@ -79,6 +89,10 @@ class Timeline:
         """Notes a pose, and fuses again the scans that it places better."""
         assert self.poses
         since = self.poses.time_before(pose.t)
+        if pose.t < self.floor:
+            raise _too_late()
+        if since == pose.t:
+            raise MessageError("repeated", "there is a pose for this time already")
         self.poses.add(pose)
         first_changed = None
         for entries in (self._redo, *(segment.entries for segment in reversed(self._segments))):
@@ -128,7 +142,7 @@ class Timeline:
         segments = self._segments
         while segments and segments[-1].entries[-1].key > key:
             segment = segments.pop()
-            self._size -= segment.size + sum(map(len, segment.snapshot))
+            self._size -= segment.size + segment.snapshot_size
             self._redo[:0], self._resume = segment.entries, segment.snapshot
         if not self._resume:  # nothing later is left to take back
             self._resume = self._engine.save()
@@ -152,8 +166,9 @@ class Timeline:
     def _open_segment(self, t: float) -> Segment:
         self._expire(t)
         snapshot, self._resume = self._resume or self._engine.save(), None
-        size = sum(map(len, snapshot))
-        segment = Segment(snapshot, [], t + self.max_lateness * min(size / SNAPSHOT_BYTES, 1.0))
+        size = len(snapshot[0]) + len(snapshot[1]) + len(snapshot[2])
+        spacing = self.max_lateness * (size / SNAPSHOT_BYTES if size < SNAPSHOT_BYTES else 1.0)
+        segment = Segment(snapshot, size, [], t + spacing)
         self._segments.append(segment)
         self._size += size
         return segment
@@ -168,7 +183,7 @@ class Timeline:
 
     def _drop_oldest(self) -> None:
         segment = self._segments.popleft()
-        self._size -= segment.size + sum(map(len, segment.snapshot))
+        self._size -= segment.size + segment.snapshot_size
         self.floor = segment.entries[-1].key[0]
         for entry in segment.entries:
             self.scans.discard(entry.scan)

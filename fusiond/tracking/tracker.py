@@ -89,8 +89,15 @@ class Tracker:
             t = message.get("t")
             if type(t) is not float or not -intake.MAX_TIME <= t <= intake.MAX_TIME:
                 t = intake.read_number(message, "t", intake.MAX_TIME)
-            checked = channel.read(message, t + channel.time_offset)
-            self._admit(source, checked)
+            t += channel.time_offset
+            checked, clock = channel.read(message, t), self._clock
+            newest = clock.pace.newest
+            if clock.believes(source, t):
+                if clock.held and t > newest:
+                    self._drop_held()
+                self._fuse(source, checked)
+            else:
+                self._doubt(source, checked)
         except MessageError as error:
             error.sensor = source.name
             source.report.refuse(error.cause)
@@ -192,39 +199,27 @@ class Tracker:
             channels[name] = _Channel(source, read, {*keys, *intake.ENVELOPE_KEYS}, sensor.time_offset)
         return channels
 
-    def _admit(self, source: Source, message: Scan | Pose) -> None:
-        clock, t = self._clock, message[0]
+    def _doubt(self, source: Source, message: Scan | Pose) -> None:
+        """Refuses or holds back a message whose time the clock does not believe."""
+        clock, t = self._clock, message.t
         behind = clock.pace.newest - t
-        if behind > 0.0:
-            source.report.lateness_sum += min(behind, 60.0)
-        if clock.believes(source, t):
-            if clock.held and behind < 0.0:
-                self._drop_held()
-            self._fuse(source, message)
-        elif clock.is_hopeless(source, t):
+        source.report.lateness_sum += min(max(behind, 0.0), 60.0)
+        if clock.is_hopeless(source, t):
             side = "behind" if behind > 0 else "ahead of"
             raise MessageError(
                 self._disbelieve(source, t), f"t is {abs(behind):.6g} s {side} the newest message"
             )
-        else:
-            if clock.held and not clock.fits_held(t):
-                self._drop_held()
-            if clock.hold(source, message):
-                self._follow_jump()
+        if clock.held and not clock.fits_held(t):
+            self._drop_held()
+        if clock.hold(source, message):
+            self._follow_jump()
 
     def _fuse(self, source: Source, message: Scan | Pose) -> None:
-        timeline = self._timeline
-        if message[0] < timeline.floor:
-            raise MessageError("late", "the history that it belongs in is gone")
         if isinstance(message, Scan):
-            if message in timeline.scans:
-                raise MessageError("repeated", "the same message has been fused already")
-            if not timeline.add(message, source.report):
+            if not self._timeline.add(message, source.report):
                 self._report_missing_pose(source, message.t)
-        elif timeline.poses and timeline.poses.time_before(message.t) == message.t:
-            raise MessageError("repeated", "there is a pose for this time already")
         else:
-            timeline.add_pose(message)
+            self._timeline.add_pose(message)
             source.report.fused += 1
 
     def _follow_jump(self) -> None:
@@ -239,7 +234,7 @@ class Tracker:
                 Event("clock_reset", None, f"time jumped by {t - before:+.6g} s; tracking restarts")
             )
         for source, message in held:
-            self._clock.accept(source, message.t)
+            self._clock.believes(source, message.t, proven=True)
             try:
                 self._fuse(source, message)
             except MessageError as error:
