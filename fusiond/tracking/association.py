@@ -3,7 +3,7 @@
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.tracking.tables import Tables
 
-MAX_ROUNDS = 20
+FULL_ROUNDS, ROUNDS = 3, 7
 TOLERANCE = 2e-3  # on a probability
 
 
@@ -28,11 +28,11 @@ def _exchange(view: Record, pairs: Table, detections: Table) -> float:
 
 
 @kernel
-def associate(tables: Tables, views: int) -> None:
+def associate(tables: Tables, count: int) -> None:
     """Sets each pair's probability."""
-    pairs, detections, contested = tables.pairs, tables.detections, 0
-    for n in range(views):
-        view, shared = tables.views[n], False
+    views, pairs, detections, contested = tables.views, tables.pairs, tables.detections, 0
+    for n in range(count):
+        view, shared = views[n], False
         for k in range(view.first, view.last):
             pair, detection = pairs[k], detections[pairs[k].detection]
             if detection.extras > 0.0 and not tables.tracks[view.row].extended:
@@ -41,14 +41,20 @@ def associate(tables: Tables, views: int) -> None:
             pair.claim = pair.probability = 0.0
             shared |= detection.suitors > 1
         _exchange(view, pairs, detections)
-        tables.views[contested].contested = n  # a list, threaded through the first views
+        views[contested].contested = n  # a list, threaded through the first views
         contested += shared
-    for _ in range(MAX_ROUNDS):
-        change = 0.0
-        for n in range(contested):
-            change = max(change, _exchange(tables.views[tables.views[n].contested], pairs, detections))
-        if change < TOLERANCE:
-            break
+    for _ in range(FULL_ROUNDS):
+        restless = contested
+        for inner in range(ROUNDS):  # all, and then only those that still change, moved to the front
+            changing = 0
+            for n in range(restless):
+                number = views[n].contested
+                if _exchange(views[number], pairs, detections) >= TOLERANCE:
+                    views[n].contested, views[changing].contested = views[changing].contested, number
+                    changing += 1
+            if inner == 0 and changing == 0:
+                return
+            restless = changing
 
 
 @inline

@@ -6,7 +6,7 @@ The other candidates count towards existence only: averaging over them would dra
 import math
 from typing import Any
 
-from fusiond.filters.interface import read_gaussian, start, update, write_gaussian
+from fusiond.filters.interface import read_gaussian, start, update, weighs_outliers, write_gaussian
 from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.models.algebra import add_scaled, dot, times
 from fusiond.models.measurement import Measurement, linearise
@@ -104,7 +104,7 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: f
         y, outlier = innovation_of(view, sensor, detection), pair.outlier
         if hit and is_confirmed(track):
             count_innovation(track, view, sensor, memory, y, pair.distance)
-        if track.hits <= 2:  # the tail is then that of the speed's prior
+        if track.hits <= 2 or weighs_outliers(filter):  # a young track's tail is that of the speed's prior
             outlier = 0.0
         elif hit and outlier > 0.5 and _is_manoeuvre(track, view, sensor, y):
             _loosen(filter, track, state, max(pair.distance / (2.0 * sensor.size), 1.0))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import read_gaussian
-from fusiond.jit import Record, inline, kernel
+from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models.algebra import Vector, dot, times
 from fusiond.models.measurement import (
     Measurement,
@@ -26,6 +26,7 @@ TAIL_VARIANCE = 16.0
 GATE = 10.0  # standard deviations, wide enough to hold that tail
 NEWBORN_GATE = 7.0
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
+LEAST_SHARE = 3e-4  # of the track's heaviest weight
 MAX_WEIGHT = 1e12  # beyond this, sums of weights lose the small ones
 _NORMALISERS = tuple((2 * math.pi) ** (-size / 2) for size in range(4))
 _TAIL_HEIGHTS = tuple(TAIL_SHARE * TAIL_VARIANCE ** (-size / 2) for size in range(4))
@@ -145,7 +146,7 @@ def find_candidates(
         taken = not whole and just_seen(track, sensor, t)
         hosts, gate = taken or is_confirmed(track), GATE if track.hits > 1 else NEWBORN_GATE
         height = normaliser * math.sqrt(view.per_d0 * view.per_d1 * view.per_d2)
-        if_missed = 1.0 - track.visible * view.seen
+        if_missed, heaviest = 1.0 - track.visible * view.seen, 0.0
         for k in range(found):
             number = tables.spatial.found[k]
             detection = detections[number]
@@ -163,6 +164,7 @@ def find_candidates(
             if taken or ratio < LEAST_WEIGHT:
                 continue
             weight, slot = min(track.visible * ratio, MAX_WEIGHT), last
+            heaviest = max(heaviest, weight)
             if last - first < MAX_CANDIDATES:
                 last += 1
             else:
@@ -171,13 +173,21 @@ def find_candidates(
                     slot = other if pairs[other].weight < pairs[slot].weight else slot
                 if pairs[slot].weight >= weight:
                     continue
-                detections[pairs[slot].detection].suitors -= 1
             pair = pairs[slot]
-            pair.detection, pair.weight, pair.distance, pair.outlier = (
-                number,
-                weight,
-                distance,
-                tail / likelihood,
-            )
-            detection.suitors += 1
+            pair.detection, pair.weight = number, weight
+            pair.distance, pair.outlier = distance, tail / likelihood
+        last = _keep_weighty(pairs, first, last, LEAST_SHARE * heaviest, detections)
         view.first, view.last = first, last
+
+
+@inline
+def _keep_weighty(pairs: Table, first: int, last: int, least: float, detections: Table) -> int:
+    """Drops the lighter pairs, which in a crowd would tie every track to its neighbours."""
+    kept = first
+    for n in range(first, last):
+        if pairs[n].weight >= least:
+            detections[pairs[n].detection].suitors += 1
+            if kept != n:
+                pairs[kept] = pairs[n]
+            kept += 1
+    return kept

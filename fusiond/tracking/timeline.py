@@ -11,7 +11,7 @@ from fusiond.tracking.engine import Engine, Snapshot
 from fusiond.tracking.geometry import AT_ORIGIN, PoseValues
 from fusiond.tracking.poses import PoseHistory
 
-SNAPSHOT_BYTES = 48 << 20  # snapshots are spaced so that `max_lateness` of them fit in this
+SNAPSHOT_BYTES = 16 << 20  # snapshots are spaced so that `max_lateness` of them fit in this
 HISTORY_BYTES = 256 << 20  # past this the oldest history goes early
 SEGMENT_BYTES = 8 << 20  # of messages between two snapshots
 ENTRY_BYTES = 500  # Python's own cost of keeping a message

@@ -63,7 +63,7 @@ class Tracker:
         self.unattributed: dict[str, int] = {}  # refused messages that name no configured sensor, by cause
         self.sensor_names = tuple(self.config.detectors)  # by slot
         self._seq = 0
-        self._epoch_start = 0.0
+        self._epoch_start = -math.inf  # known only after a jump
         self._unborn: dict[str, float] = {}
         self._engine = Engine(self.config, _slots(self.sensor_names), on_compile)
         self._clock = Clock(self.config.tracker.max_lateness)
@@ -125,7 +125,7 @@ class Tracker:
     @property
     def started(self) -> bool:
         """Whether a scan has been fused, in this epoch or an earlier one."""
-        return self._timeline.fused_until > -math.inf or self._epoch_start != 0.0
+        return max(self._timeline.fused_until, self._epoch_start) > -math.inf
 
     @property
     def coast_limit(self) -> float:
@@ -179,7 +179,9 @@ class Tracker:
 
     def _time(self) -> float:
         t = self._timeline.fused_until
-        return t if t > -math.inf else self._epoch_start
+        if t > self._epoch_start:
+            return t
+        return self._epoch_start if self.started else 0.0
 
     def _new_timeline(self) -> Timeline:
         settings = self.config.tracker
