@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from fusiond import Tracker
 from fusiond.config.sensors import Lidar, Radar
 from tests.filters import driver, textbook
 
@@ -28,6 +29,10 @@ FILTERS = {
     "unscented accelerating": particles("constant_acceleration", proposal="unscented", resampler="residual"),
     "student kld": particles(noise="student_t", kld={}, resample="always", resampler="multinomial"),
 }
+# One for each compilation of the tracker
+FAMILIES = {
+    name: FILTERS[name] for name in ("ekf constant_velocity", "ukf coordinated_turn", "imm", "bootstrap")
+}
 every_filter = pytest.mark.parametrize("settings", FILTERS.values(), ids=FILTERS)
 
 
@@ -47,6 +52,21 @@ class Problem(NamedTuple):
 
     def run(self, settings, x, P, **options):
         return driver.run(settings, x, P, self.looks, self.steps, **options)
+
+    def track(self, settings):
+        """The Run of a whole tracker, which starts from the first measurement; and that tracker."""
+        sensors = {"lidar": {"kind": "lidar", "std": {"px": 0.15, "py": 0.2}}, "radar": {"kind": "radar"}}
+        tracker = Tracker({"filter": settings, "sensors": sensors, "tracker": {"single_object": True}})
+        tables = []
+        for t, step in zip(np.cumsum(self.steps["dt"]).tolist(), self.steps, strict=True):
+            name = self.sensors[step["look"]].removeprefix("bare ")
+            columns = zip(
+                tracker.config.sensors[name].columns, self.measurement(step)[1].tolist(), strict=False
+            )
+            tables.append(tracker.step({"sensor": name, "t": t, **dict(columns)}).table)
+        rows = np.concatenate(tables)
+        x = np.array(rows[["px", "py", "vx", "vy"]].tolist())
+        return driver.Run(x, rows["cov"].reshape(-1, 4, 4), {}, None), tracker
 
     def measurement(self, step):
         """h, z, R and whether it has an angle, as the textbook filters take them."""

@@ -27,19 +27,28 @@ def distances(run, kalman):
 
 
 @pytest.mark.parametrize("proposal", PROPOSALS)
-@pytest.mark.parametrize("moves", [0, 2])
+@pytest.mark.parametrize(("moves", "regularise"), [(0, False), (2, False), (0, True), (2, True)])
 @pytest.mark.parametrize("noise", [{"accel_density": 4.0}, {"accel_std": 4.0}], ids=["white", "singular"])
-def test_converges_on_the_kalman_filter(proposal, moves, noise):
+def test_converges_on_the_kalman_filter(proposal, moves, regularise, noise):
     problem = linear_problem()
     kalman = problem.run(noise, X0, P0)
 
     def error(count, seeds):
-        each = (particles(count=count, proposal=proposal, moves=moves, seed=seed) for seed in range(seeds))
+        parts = {"count": count, "proposal": proposal, "moves": moves, "regularise": regularise}
+        each = (particles(**parts, seed=seed) for seed in range(seeds))
         return np.mean([distances(problem.run(settings | noise, X0, P0), kalman) for settings in each], 0)
 
     few, many = error(500, 12), error(50_000, 3)
     assert (many < 0.05).all()
     assert (many < few / 4).all()  # a hundred times the particles: a tenth of the error
+
+
+@pytest.mark.parametrize("proposal", PROPOSALS)
+@pytest.mark.parametrize("moves", [0, 2])
+def test_nears_the_kalman_filter_in_the_whole_tracker(proposal, moves):
+    problem, noise = linear_problem(count=15), {"accel_density": 4.0}
+    run, _ = problem.track(particles(count=50_000, proposal=proposal, moves=moves) | noise)
+    assert (distances(run, problem.track(noise)[0]) < 0.05).all()
 
 
 @pytest.mark.parametrize("proposal", PROPOSALS)
@@ -51,7 +60,7 @@ def test_moves_keep_the_posterior_of_a_doubted_detection(proposal, noise):
     problem.steps["weight"][1] = 0.0
     plain, moved = (
         problem.run(particles(count=50_000, noise=noise, **parts) | {"accel_density": 40.0}, X0, P0 / 10)
-        for parts in ({}, {"proposal": proposal, "moves": 5, "resample": "always"})
+        for parts in ({}, {"proposal": proposal, "moves": 5, "resample": "always", "regularise": False})
     )
     assert (distances(moved, plain) < 0.02).all()
 
@@ -87,6 +96,18 @@ def test_recovers_when_all_weights_vanish(proposal):
     assert rms((run.x - truth)[-40:, :2]) < 0.25
     assert run.heads[50, COUNT] == 0
     assert run.heads[-1, COUNT] == 1000
+
+
+def test_regularising_keeps_a_small_cloud_from_collapsing():
+    """With so little process noise, resampled copies would hardly part."""
+    noise, random = {"accel_density": 0.001}, np.random.default_rng(5)
+    problem = observe(straight(X0, 0.05, 200), 0.05, random, ("lidar",))
+    kalman = problem.run(noise, X0, P0)
+    plain, regularised = (
+        distances(problem.run(particles(count=300, regularise=flag) | noise, X0, P0), kalman)[0]
+        for flag in (False, True)
+    )
+    assert regularised < min(0.7, plain / 2)
 
 
 def test_the_seed_decides_the_run():

@@ -114,3 +114,34 @@ def test_nees_and_nis_lie_within_chi_square_bounds(kind, mode):
     for values, size in ((errors, 4), (innovations, 3)):
         low, high = chi2.interval(0.99, size * runs)
         assert low < sum(values) < high
+
+
+def test_the_whole_tracker_equals_the_textbook_filter():
+    problem = observe(circle(0.125, 200), 0.125, np.random.default_rng(6), ALL_SENSORS)
+    run, _ = problem.track({"accel_std": 3.0})
+    first = np.r_[problem.steps["z"][0, :2], 0.0, 0.0], run.P[0]
+    np.testing.assert_allclose(run.P[0], np.diag([0.0225, 0.04, 64.0, 64.0]), atol=1e-9)
+    rest = problem._replace(steps=problem.steps[1:])
+    assert_same(run, [first, *follow(rest, *first, textbook.constant_velocity(0.125, std=3.0))])
+
+
+def test_ukf_equals_kf_in_the_whole_tracker():
+    problem = observe(circle(0.5, 100), 0.5, np.random.default_rng(7), ("lidar",))
+    kf, ukf = (problem.track({"kind": kind, "accel_density": 9.0})[0] for kind in ("ekf", "ukf"))
+    assert_same(ukf, list(zip(kf.x, kf.P, strict=True)))
+
+
+@pytest.mark.parametrize("kind", ["ekf", "ukf"])
+def test_the_whole_trackers_nees_and_nis_lie_within_chi_square_bounds(kind):
+    random, errors, reports = np.random.default_rng(8), [], []
+    for _ in range(100):
+        truth = wander(X0, models(0.05)[0], 30, random)
+        run, tracker = observe(truth, 0.05, random).track({"kind": kind, "accel_density": 2.0})
+        errors.append(nees(run, truth)[-1])
+        reports.append(tracker.reports())
+    sums = [(sum(errors), 4 * len(errors))]
+    for name, size in (("lidar", 2), ("radar", 3)):
+        sums.append(size * np.sum([(each[name].nis_sum, each[name].innovations) for each in reports], axis=0))
+    for total, freedom in sums:
+        low, high = chi2.interval(0.99, freedom)
+        assert low < total < high
