@@ -8,6 +8,7 @@ import faulthandler
 import os
 import secrets
 import sys
+import traceback
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -25,10 +26,11 @@ def configured(kind: str) -> list[dict[str, Any]]:
     return [config | {"filter": {"kind": kind}} for config in CONFIGS]
 
 
-def generated(messages: int, kind: str, seed: int) -> None:
+def generated(messages: int, kind: str, seed: int) -> int:
+    """Returns how many streams failed."""
     from tests.daemon.hostile import Probe, stream
 
-    configs, fused, causes = configured(kind), 0, Counter[str | None]()
+    configs, fused, failed, causes = configured(kind), 0, 0, Counter[str | None]()
     for n in range(-(-messages // STREAM)):
         faulthandler.dump_traceback_later(HANG, exit=True)
         probe = Probe(configs[(seed + n) % len(configs)])
@@ -39,9 +41,11 @@ def generated(messages: int, kind: str, seed: int) -> None:
             fused += probe.check_counts()
         except Exception:
             print(f"Failed at message {probe.sent} of --seed {seed + n}: {data!r}", file=sys.stderr)
-            raise
-    print(f"{causes.total()} messages from seed {seed}: {fused} fused, and all others counted")
+            traceback.print_exc(-1)
+            failed += 1
+    print(f"{causes.total()} messages from seed {seed}: {fused} fused, {failed} streams failed")
     print("refused at once:", ", ".join(f"{count} {cause}" for cause, count in causes.most_common() if cause))
+    return failed
 
 
 def guided(seconds: int, kind: str, seed: int) -> None:
@@ -90,7 +94,7 @@ def main() -> None:
     if arguments.atheris:
         guided(arguments.atheris, arguments.filter, arguments.seed)
     else:
-        generated(arguments.messages, arguments.filter, arguments.seed)
+        sys.exit(generated(arguments.messages, arguments.filter, arguments.seed) > 0)
 
 
 if __name__ == "__main__":
