@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import sys
 from pathlib import Path
 
 from fusiond.cli import options
@@ -19,5 +20,6 @@ def run(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the engine uses no BLAS, whose threads spin at start
     from fusiond.daemon.service import serve
 
-    serve(arguments.config, arguments.record)
+    own_process = sys.argv[1:2] == ["run"]
+    serve(arguments.config, arguments.record, [sys.executable, *sys.orig_argv[1:]] if own_process else [])
     return 0

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,21 +27,40 @@ if TYPE_CHECKING:
 
 STATUS_INTERVAL = 1.0  # s
 RELOADABLE = {("input", "max_wait"), ("security", "allowed_clients")}  # of the daemon's own tables
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_RESTARTED = "FUSIOND_RESTARTED"
 
 
-def serve(config_path: Path | None, record_to: Path | None = None) -> None:
-    """Runs the daemon until SIGTERM or SIGINT. Must be called from the main thread."""
-    with logging_to_stderr(), ExitStack() as cleanup:
-        _Service(config_path, record_to, cleanup).run()
+def serve(config_path: Path | None, record_to: Path | None = None, command: Sequence[str] = ()) -> None:
+    """Runs the daemon until SIGTERM or SIGINT. Must be called from the main thread.
+
+    A process that has compiled the engine keeps the compiler's memory, as much again as the daemon needs.
+    So it then replaces itself with `command`, if given, which loads the engine from the cache.
+    """
+    readable_twice = config_path is None or config_path.is_file()
+    may_restart = bool(command) and readable_twice and not os.environ.get(_RESTARTED)
+    try:
+        with logging_to_stderr(), ExitStack() as cleanup:
+            _Service(config_path, record_to, may_restart, cleanup).run()
+    except _Compiled:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # they wait for the new process's handlers
+        os.execve(command[0], [*command], os.environ | {_RESTARTED: "1"})
+
+
+class _Compiled(Exception):
+    """The engine has just been compiled into the cache."""
 
 
 class _Service:
-    def __init__(self, config_path: Path | None, record_to: Path | None, cleanup: ExitStack) -> None:
+    def __init__(
+        self, config_path: Path | None, record_to: Path | None, may_restart: bool, cleanup: ExitStack
+    ) -> None:
         self._path, self._folder = config_path, config_path.parent if config_path else Path()
         self._notifier = Notifier()
         self._starting, self._stop_asked, self._reload_asked = True, False, False
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in _SIGNALS:
             signal.signal(number, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         config = load_config(config_path)
         keyring = Keyring(config.security, self._folder)
         self._metrics: Metrics | None = None
@@ -48,7 +68,7 @@ class _Service:
             from fusiond.daemon import metrics
 
             self._metrics = metrics.Metrics(config.metrics, cleanup)
-        self._tracker = tracker = self._load_engine(config)
+        self._tracker = tracker = self._load_engine(config, may_restart)
         self._starting = False
         # Sockets open last, so that one which answers belongs to a daemon that is ready.
         self._gate = Gate(config.security, keyring, cleanup)
@@ -79,7 +99,9 @@ class _Service:
             "stopped", **{key: status[key] for key in ("received", "fused", "refused", "shed", "backlog")}
         )
 
-    def _load_engine(self, config: Config) -> "Tracker":
+    def _load_engine(self, config: Config, may_restart: bool) -> "Tracker":
+        from fusiond.jit import _cache_root
+
         announced = False
 
         def on_compile() -> None:
@@ -90,7 +112,10 @@ class _Service:
                 log.info("compiling", detail="about half a minute, once; later starts use the cache")
                 self._notifier.status("compiling")
 
-        return fusiond.Tracker(config, epoch=time.time_ns() // 1_000_000, on_compile=on_compile)
+        tracker = fusiond.Tracker(config, epoch=time.time_ns() // 1_000_000, on_compile=on_compile)
+        if announced and may_restart and os.access(_cache_root(), os.W_OK):
+            raise _Compiled
+        return tracker
 
     def _on_signal(self, number: int, frame: Any) -> None:
         if number == signal.SIGHUP:

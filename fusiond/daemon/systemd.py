@@ -8,7 +8,7 @@ from contextlib import suppress
 
 class Notifier:
     def __init__(self) -> None:
-        address = os.environ.pop("NOTIFY_SOCKET", "")
+        address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         watched = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())

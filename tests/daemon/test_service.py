@@ -1,6 +1,7 @@
 """The daemon's life: systemd's notifications, reloads, logs and stopping."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import time
 
 import pytest
 
+from fusiond.jit import _cache_root
 from tests.processes import FUSIOND, PATIENCE, Daemon, fusiond
 
 
@@ -115,6 +117,20 @@ def test_a_first_start_says_that_it_compiles_and_can_be_stopped_meanwhile(tmp_pa
         daemon.wait_for_log("compiling", PATIENCE)
         assert daemon.stop() == 0
         assert not daemon.logs("ready")
+
+
+def test_a_damaged_cache_is_mended_and_the_compilers_memory_is_not_kept(tmp_path):
+    with Daemon() as daemon:
+        usual = daemon.megabytes("VmRSS")
+    cache = shutil.copytree(_cache_root(), tmp_path / "fusiond" / _cache_root().name)
+    for code in cache.glob("draw-*/**/*.nbc"):  # a kernel that is quick to compile
+        code.write_bytes(code.read_bytes()[::-1])
+    with Daemon(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as daemon:
+        assert [line["event"] for line in daemon.logs()] == ["compiling", "ready"]
+        assert daemon.megabytes("VmRSS") < usual + 5
+        daemon.send(scans(0, 10))
+        assert daemon.status()["tracks"] == 1
+        assert daemon.stop() == 0
 
 
 def test_a_taken_port_is_named_without_a_traceback():
