@@ -12,8 +12,10 @@ from fusiond.config.sensors import CustomSensor
 from fusiond.offline.errors import InputError
 from fusiond.offline.tuning.alignment import align
 from fusiond.offline.tuning.chains import Chains
+from fusiond.offline.tuning.coverage import fit_field_of_view, suspect_scenery
 from fusiond.offline.tuning.findings import Finding, judge, measured
 from fusiond.offline.tuning.fitting import Fit, fit
+from fusiond.offline.tuning.lifecycle import fit_lifecycle
 from fusiond.offline.tuning.likelihood import Likelihood
 from fusiond.offline.tuning.rates import detection_rates
 from fusiond.offline.tuning.sample import Sample
@@ -40,6 +42,7 @@ _BLUNDERS = {
     "mirrored": "left and right are swapped",
     "rho_dot_reversed": "the Doppler sign is reversed",
 }
+MAX_LATENESS = 10.0  # s; more is a file's order and not a sensor's delay
 _DENSITY = "filter", "accel_density"
 _JERK = "filter", "acceleration", "density"
 
@@ -53,7 +56,9 @@ class Tuning(NamedTuple):
 
 def tune(sample: Sample, progress: Callable[[int, int], None] = lambda done, total: None) -> Tuning:
     """Raises InputError if the detections form no tracks."""
-    original, stages = sample.config, len(sample.streams) + 3
+    if sample.platform.has_yaw_in_degrees():
+        raise InputError("the poses' yaw is in degrees; send radians, anticlockwise from x")
+    whole, original, stages = sample, sample.config, len(sample.streams) + 3
     sample = sample._replace(config=_with_continuous_noise(sample))
     surveys = {}
     for name in sample.streams:
@@ -69,11 +74,29 @@ def tune(sample: Sample, progress: Callable[[int, int], None] = lambda done, tot
         raise _no_tracks()
     progress(stages - 1, stages)
     findings = _findings(chains, original, keys, placed)
-    tuned = original
+    findings += fit_lifecycle(chains, _applied(findings, original))
+    findings += _lateness(whole, _applied(findings, original))
+    tuned = load_config(_applied(findings, original).model_dump(exclude_none=True))
+    return Tuning(tuned, findings, placed[0], chains.size)
+
+
+def _applied(findings: list[Finding], config: Config) -> Config:
     for finding in findings:
         if finding.new is not None:
-            tuned = replaced(tuned, finding.key, finding.new)
-    return Tuning(load_config(tuned.model_dump(exclude_none=True)), findings, placed[0], chains.size)
+            config = replaced(config, finding.key, finding.new)
+    return config
+
+
+def _lateness(sample: Sample, config: Config) -> list[Finding]:
+    """A clock offset makes a sensor's messages late, and the engine would refuse them all."""
+    key, old, lateness = ("tracker", "max_lateness"), config.tracker.max_lateness, sample.lateness(config)
+    if lateness <= old:
+        return []
+    if lateness > MAX_LATENESS:
+        return [
+            Finding(key, old, None, note=f"messages come up to {lateness:.0f} s late; sort the file by t")
+        ]
+    return [Finding(key, old, float(f"{1.3 * lateness:.2g}"), note=f"messages come {lateness:.2g} s late")]
 
 
 def _no_tracks() -> InputError:
@@ -171,7 +194,12 @@ def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[st
         for key in placement_keys(name) if name != placed[0] else ():
             apart = Finding(key, value_of(original, key), None, note=f"no object shared with {placed[0]}")
             findings.append(fitted.get(key, apart))
-        findings += _rates(chains, original, name)
+        view = (
+            fit_field_of_view(chains, name) if name in placed and not original.tracker.single_object else []
+        )
+        seeing = chains.sample._replace(config=_applied(view, chains.sample.config))
+        findings += view + _rates(chains._replace(sample=seeing), original, name)
+        findings += suspect_scenery(chains, original, name)
     return findings
 
 

@@ -18,7 +18,7 @@ class Hits(NamedTuple):
 
     detections: Indices  # into its stream, in order
     rows: Indices  # into the trajectories
-    unexplained: int  # detections that lie near no track
+    unexplained: int  # detections that lie near no track, or near one that soon ended
 
 
 class Chains(NamedTuple):
@@ -37,7 +37,7 @@ def find_chains(sample: Sample) -> Chains:
     lengths = np.bincount(np.concatenate([trajectories.track[found.rows] for found in hits.values()]))
     for name, (detections, rows, unexplained) in hits.items():
         long = lengths[trajectories.track[rows]] >= MIN_LENGTH
-        hits[name] = Hits(detections[long], rows[long], unexplained)
+        hits[name] = Hits(detections[long], rows[long], unexplained + int((~long).sum()))
     return Chains(sample, trajectories, hits)
 
 

@@ -50,4 +50,4 @@ def _rounded(value: float, error: float) -> float:
 
 
 def measured(key: Key, original: Config, value: float, error: float) -> Finding:
-    return Finding(key, value_of(original, key), _rounded(value, min(error, value / 4)), error)
+    return Finding(key, value_of(original, key), _rounded(float(value), min(error, value / 4)), error)

@@ -1,6 +1,5 @@
 """The Kalman filter's innovations along fixed chains of detections, as a function of the settings."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 

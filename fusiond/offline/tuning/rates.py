@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fusiond.config.sensors import Detector
 from fusiond.offline.tuning.chains import Chains
-from fusiond.offline.tuning.sample import SAME_SWEEP, Floats, Points
+from fusiond.offline.tuning.coverage import in_view, tracks_from
+from fusiond.offline.tuning.sample import SAME_SWEEP, Floats
 
 MIN_CHANCES = 30
 MAX_PROBABILITY = 0.99
@@ -26,7 +26,7 @@ def detection_rates(chains: Chains, name: str) -> tuple[Rate, Rate] | None:
     sensor, tracks = chains.sample.config.detectors[name], paths.track.max() + 1
     t, owners = stream.t[hits.detections] + sensor.time_offset, paths.track[hits.rows]
     first, last = _spans(chains)
-    real = first < last
+    real = (first < last) & np.isin(np.arange(tracks), owners)  # what it never saw may be another's ghost
     if stream.scan_times is not None:
         times = stream.scan_times + sensor.time_offset
         looks: Floats = np.searchsorted(times, last, "left") - np.searchsorted(times, first, "right")
@@ -36,11 +36,8 @@ def detection_rates(chains: Chains, name: str) -> tuple[Rate, Rate] | None:
         sweeps = float(np.ptp(stream.t)) / period + 1
     else:
         return None
-    placed = chains.sample.platform.at(paths.t).carrying(sensor)
-    visible = _in_view((paths.position - placed.position) / placed.heading, sensor)
-    share_in_view = np.bincount(paths.track, visible, tracks) / np.bincount(
-        paths.track, minlength=tracks
-    ).clip(1)
+    visible = in_view(tracks_from(chains, name), sensor.fov)
+    share_in_view = np.bincount(paths.track, visible) / np.bincount(paths.track).clip(1)
     chances = looks.clip(0) * real * share_in_view
     # A chain starts and ends with a detection by construction, so those two prove nothing.
     taken = np.bincount(owners, visible[hits.rows] & (first[owners] < t) & (t < last[owners]), tracks)
@@ -77,9 +74,3 @@ def _revisit_time(t: Floats, owners: NDArray[np.intp]) -> float:
     gaps = np.diff(t[order])[np.diff(owners[order]) == 0]
     gaps = gaps[gaps > SAME_SWEEP]
     return float(gaps[gaps < 1.5 * np.quantile(gaps, 0.25)].mean()) if len(gaps) else 0.0
-
-
-def _in_view(local: Points, sensor: Detector) -> NDArray[np.bool_]:
-    fov, distance = sensor.fov, abs(local)
-    within = (fov.min_range <= distance) & (distance <= (fov.max_range or math.inf))
-    return np.asarray(within & (abs(np.angle(local)) <= fov.half_angle))

@@ -125,6 +125,16 @@ class Platform:
         beyond = t - t.clip(self._t[0], self._t[-1])
         return Placement(position + velocity * beyond, velocity + 0j, yaw + yaw_rate * beyond, yaw_rate)
 
+    def has_yaw_in_degrees(self) -> bool:
+        """Whether it heads where it goes only when read so, as a compass does or anticlockwise from x."""
+        moving = abs(self._path.velocity) > 0.5
+        yaw = np.array([pose.yaw for pose in self.poses] or [0.0])[moving]
+        if len(yaw) < 20 or abs(yaw).max() < 7.0:
+            return False
+        course, turned = np.angle(self._path.velocity[moving]), np.radians(yaw)
+        given, *others = (np.cos(course - it).mean() for it in (yaw, turned, math.pi / 2 - turned))
+        return bool(given < 0.7 and max(others) > 0.9)
+
     def messages(self, name: str, start: float, end: float) -> Iterator[tuple[float, Message]]:
         first, last = np.searchsorted(self._t, (start, end))
         for n in range(max(first - 2, 0), min(last + 2, len(self.poses))):
@@ -139,10 +149,17 @@ class Platform:
 
 class Sample(NamedTuple):
     config: Config
-    streams: dict[
-        str, Stream
-    ]  # of the lidars and radars that detected anything, in the configuration's order
+    streams: dict[str, Stream]  # of the lidars and radars that detected anything, in the configured order
     platform: Platform
+    arrivals: tuple[
+        tuple[str, Indices, Floats], ...
+    ] = ()  # each sensor's messages' places in the file, and t
+
+    def lateness(self, config: Config) -> float:
+        """By how many seconds a message may follow a newer one under these clock offsets, strays apart."""
+        order = np.argsort(np.concatenate([places for _, places, _ in self.arrivals]))
+        t = np.concatenate([t + config.sensors[name].time_offset for name, _, t in self.arrivals])[order]
+        return float(np.quantile(np.maximum.accumulate(t) - t, 0.999))
 
 
 def corrected(z: Floats, sensor: Detector) -> Floats:
@@ -220,10 +237,11 @@ class _Reader:
 
     def sample(self) -> Sample:
         config, streams, first = self._config, {}, None
+        kept = {name: self._on_one_clock(name) for name in config.sensors}
+        times = {name: np.transpose([(n, message.t) for n, message in kept[name]]) for name in kept}
         for name, sensor in config.detectors.items():
-            taken = self._on_one_clock(name)
+            taken, arrivals = kept[name], times[name]
             if isinstance(sensor, Lidar | Radar) and any(scan.rows for _, scan in taken):
-                arrivals = np.transpose([(arrival, scan.t) for arrival, scan in taken])
                 first = arrivals if first is None else first
                 lead = np.median(arrivals[1] - np.interp(arrivals[0], first[0], first[1]))
                 streams[name] = _stream([scan for _, scan in taken], float(lead))
@@ -231,13 +249,13 @@ class _Reader:
             raise self._complaints.useless()
         platform = Platform([])
         if source := config.pose_source:
-            if not (poses := [pose for _, pose in self._on_one_clock(source)]):
+            if not (poses := [pose for _, pose in kept[source]]):
                 self._complaints.say(f"there is no pose from {source!r}")
                 raise self._complaints.useless()
             platform = Platform(poses, config.sensors[source].time_offset)
         self._complaints.release()
         self._complaints.summarise("messages not used", self._refused)
-        return Sample(config, streams, platform)
+        return Sample(config, streams, platform, tuple((name, *times[name]) for name in kept if kept[name]))
 
     def _on_one_clock(self, name: str) -> list[tuple[int, Any]]:
         """A sensor's messages without wild times and repeats; if its clock was set back, the longest run."""

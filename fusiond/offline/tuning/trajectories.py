@@ -17,6 +17,7 @@ from fusiond.config.filter import FilterConfig
 from fusiond.messages import TRACK_ROW, MessageError, TrackFrame
 from fusiond.offline.smoothing import smooth
 from fusiond.offline.tuning.sample import Floats, Indices, Points, Sample
+from fusiond.offline.tuning.settings import replaced
 from fusiond.tracking.tracker import Tracker
 
 PICTURE_INTERVAL = 0.02  # s, at least
@@ -74,11 +75,18 @@ class Trajectories:
 
     @cached_property
     def _index(self) -> KDTree:
-        return KDTree(np.column_stack([self.frame * FRAME_SPACING, self.position.real, self.position.imag]))
+        points = np.column_stack([self.frame * FRAME_SPACING, self.position.real, self.position.imag])
+        return KDTree(points, balanced_tree=False)
 
 
 def follow(sample: Sample) -> Trajectories:
-    """Tracks the sample's streams with the default filter, whose likelihood is the one being fitted."""
+    # A track that is hidden while it misses detections would make the sensor look better than it is.
+    config = replaced(sample.config, ("tracker", "publish_existence"), 0.01)
+    return Trajectories(list(smooth(pictures(sample._replace(config=config)), _engine_config(sample))))
+
+
+def _engine_config(sample: Sample) -> Config:
+    """For the sample's streams and the default filter, whose likelihood is the one being fitted."""
     config = sample.config
     sensors = {name: config.sensors[name] for name in sample.streams}
     if not any(config.detectors[name].starts_tracks for name in sensors):
@@ -87,16 +95,16 @@ def follow(sample: Sample) -> Trajectories:
         }
     if config.pose_source:
         sensors[config.pose_source] = config.sensors[config.pose_source]
-    config = Config(
+    return Config(
         filter=FilterConfig(accel_density=config.filter.accel_density, accel_std=config.filter.accel_std),
-        # A track that is hidden while it misses detections would make the sensor look better than it is.
-        tracker=config.tracker.model_copy(update={"publish_existence": 0.01}),
+        tracker=config.tracker,
         sensors=sensors,
     )
-    return Trajectories(list(smooth(_pictures(sample, config), config)))
 
 
-def _pictures(sample: Sample, config: Config) -> Iterator[TrackFrame]:
+def pictures(sample: Sample) -> Iterator[TrackFrame]:
+    """What the engine makes of the sample when nothing arrives late."""
+    config = _engine_config(sample)
     tracker, detectors = Tracker(config), config.detectors
     sources = [stream.messages(name, detectors[name]) for name, stream in sample.streams.items()]
     if config.pose_source:
