@@ -3,6 +3,7 @@
 python -m scripts.accuracy
 """
 
+import contextlib
 import json
 import os
 import runpy
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import tomli
 
-from fusiond import Tracker
+from fusiond import MessageError, Tracker
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("FUSIOND_DATA", ROOT.parent / "shared"))
@@ -39,8 +40,12 @@ def one_by_one(messages):
 
 
 def pictures(messages, config):
+    """A picture after each message."""
     tracker = Tracker(config)
-    return [tracker.picture() for message in messages if tracker.feed(message)]
+    for message in messages:
+        with contextlib.suppress(MessageError):  # the real recordings hold a few repeats
+            tracker.feed(message)
+        yield tracker.picture()
 
 
 def score(scene, frames, cutoff=2.0):

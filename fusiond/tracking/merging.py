@@ -99,39 +99,29 @@ def _take_over(filter: Any, senior: Record, state: Table, junior: Record, settin
     junior.visible = junior.hidden = 0.0
 
 
-@inline
-def _merge_if_due(filter: Any, tables: Tables, row: int, other: int, t: float) -> None:
-    """Folds the track in row `other` into the senior one in `row`, once it has stayed close for long enough."""
-    senior, junior = tables.tracks[row], tables.tracks[other]
-    if not (is_alive(senior) and is_alive(junior) and _is_duplicate(senior, junior, tables.settings, t)):
-        return
-    if not 0.0 <= t - junior.close_until < NEW_FOR:
-        junior.close_since = t
-    junior.close_until = t
-    # Objects that pass close by have a past apart; duplicates have none.
-    apart = junior.close_since - junior.confirmed_at - NEW_FOR
-    if t - junior.close_since >= min(PROBATION * apart, MAX_PROBATION):
-        _take_over(filter, senior, row_of(tables.states, row), junior, tables.settings)
-
-
 @kernel
-def merge_duplicates(filter: Any, tables: Tables, t: float, thorough: bool) -> None:
-    """Unless `thorough`, looks only around tracks that are just confirmed or out of sight."""
-    tracks, count = tables.tracks, 0
-    for row in range(tables.scene.tracks):
+def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
+    scene, settings, tracks, count = tables.scene, tables.settings, tables.tracks, 0
+    for row in range(scene.tracks):
         if is_confirmed(tracks[row]) and is_alive(tracks[row]):
             enlist(tables, count, row, t)
             count += 1
     index = index_tracks(tables, count)
     for n in range(count):
         row = tables.spatial.loose[n].index
-        track = tracks[row]
-        if not (thorough or track.confirmed_at == t or track.visible <= 0.5):
-            continue
-        for k in range(tracks_near(tables.spatial, index, track, tables.settings, t)):
+        senior = tracks[row]
+        for k in range(tracks_near(tables.spatial, index, senior, settings, t) if is_alive(senior) else 0):
             other = tables.spatial.found[k]
-            is_senior = (track.confirmed_at, row) < (tracks[other].confirmed_at, other)
-            if other != row and (is_senior or not thorough):
-                _merge_if_due(filter, tables, row if is_senior else other, other if is_senior else row, t)
-    if thorough:
-        tables.scene.merged_at = t
+            junior = tracks[other]
+            if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
+                continue
+            if not _is_duplicate(senior, junior, settings, t):
+                continue
+            if not 0.0 <= t - junior.close_until < NEW_FOR:
+                junior.close_since = t
+            junior.close_until = t
+            # Objects that pass close by have a past apart; duplicates have none.
+            apart = junior.close_since - junior.confirmed_at - NEW_FOR
+            if t - junior.close_since >= min(PROBATION * apart, MAX_PROBATION):
+                _take_over(filter, senior, row_of(tables.states, row), junior, settings)
+    scene.merged_at = t

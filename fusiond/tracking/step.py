@@ -65,9 +65,8 @@ def _follow_many(filter: Any, tables: Tables, sensor: Record, detections: int, t
     associate(tables, views)
     correct_tracks(filter, tables, sensor, views, t, whole)
     use_leftovers(filter, tables, sensor, index, detections, t)
-    merge_due = t - scene.merged_at >= MERGE_EVERY
-    if merge_due or scene.newly_confirmed:
-        merge_duplicates(filter, tables, t, merge_due)
+    if scene.newly_confirmed or t - scene.merged_at >= MERGE_EVERY:
+        merge_duplicates(filter, tables, t)
 
 
 @kernel
