@@ -15,6 +15,8 @@ LEARNING_RATE = 0.15  # a sweep
 EXTENDED_ABOVE = 0.25  # extra returns a sweep, beyond what clutter explains
 YOUNG_HITS = 3  # up to which one extra return says twice as much
 POINT_BELOW = 0.1
+SHAPE_KNOWN_ABOVE = 1.0  # with fewer extra returns, the spread may be that of a passing neighbour
+SPREAD_REACH = 3.0  # the square of a uniform body's half length, over the variance of its returns
 MAX_FUSED_RETURNS = 8  # a sweep; more would add cost and false certainty
 RATE_TOLERANCE = 1.0  # m/s by which the range rates of one object's parts may differ
 
@@ -27,7 +29,12 @@ def outline(track: Record, settings: Record, longer: float) -> tuple[float, floa
     """
     vx, vy, round_part = track.vx, track.vy, settings.across**2 + 1e-12
     stretch = (settings.along**2 + longer - round_part) / (vx * vx + vy * vy + track.p22 + track.p33 + 0.5)
-    return round_part + stretch * vx * vx, stretch * vx * vy, round_part + stretch * vy * vy
+    learnt = SPREAD_REACH * track.extended * (track.extra_returns > SHAPE_KNOWN_ABOVE)
+    return (
+        round_part + stretch * vx * vx + learnt * track.spread_xx,
+        stretch * vx * vy + learnt * track.spread_xy,
+        round_part + stretch * vy * vy + learnt * track.spread_yy,
+    )
 
 
 @inline

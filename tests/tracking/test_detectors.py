@@ -144,7 +144,7 @@ def test_a_patch_of_clutter_is_learnt_but_a_standing_object_is_not(seed):
     assert judge(frames, post).coverage > 0.99
     assert judge(frames, walker, after=40.5).coverage > 0.98
     in_bushes = [np.sum(frame.table["px"] > 15) for frame in frames if frame.t > 5]
-    assert np.mean(in_bushes) < 0.3
+    assert np.mean(in_bushes) < 0.04 * len(bushes)
 
 
 def test_excluded_polygons_and_the_bumper_start_nothing(seed):

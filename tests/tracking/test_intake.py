@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fusiond import MessageError, Tracker
-from tests.tracking.world import follow, line, observe
+from tests.tracking.world import follow, judge, line, observe
 
 CARS = (line(10, 5, 2, 0), line(-20, 8, 0, -3))
 LIDAR = {"sensor": "lidar", "t": 2.0, "px": 14.0, "py": 5.0}
@@ -67,11 +67,19 @@ def test_an_unknown_key_is_reported_once():
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.1])
-def test_fifty_thousand_detections_on_one_spot_make_one_track(spread):
-    random = np.random.default_rng(0)
-    columns = ({"px": px, "py": py} for px, py in random.normal(20.0, spread, (8, 2, 50_000)))
-    (track,) = follow([LIDAR | scan | {"t": n / 10} for n, scan in enumerate(columns)])[-1].tracks
-    assert math.hypot(track["px"] - 20, track["py"] - 20) < 0.5
+def test_fifty_thousand_detections_on_one_spot_disturb_no_other_track(spread):
+    messages, tracker = observe(CARS, 6.0), Tracker()
+    for message in messages:
+        if message["sensor"] == "lidar" and 2 < message["t"] < 3:
+            pile = np.random.default_rng(0).normal(40.0, spread, (2, 50_000 - len(message["px"])))
+            message["px"], message["py"] = np.r_[message["px"], pile[0]], np.r_[message["py"], pile[1]]
+    frames = follow(messages, tracker)
+    assert not tracker.reports()["lidar"].refused
+    assert max(len(frame.table) for frame in frames) <= len(CARS) + 1
+    for car in CARS:
+        followed = judge(frames, car)
+        assert len(followed.ids) == 1
+        assert followed.coverage > 0.95
 
 
 def test_a_full_table_keeps_its_tracks_and_names_the_limit():
