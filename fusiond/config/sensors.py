@@ -114,9 +114,7 @@ class CustomSensor(Detector):
 
     kind: Literal["custom"] = "custom"
     model: Annotated[str, plugin_or()]
-    std: Annotated[
-        dict[str, Positive], Field(min_length=1, max_length=3)
-    ]  # in the order `model` returns them
+    std: Annotated[dict[str, Positive], Field(min_length=1, max_length=3)]  # in the order of `model`
     angles: tuple[str, ...] = ()  # the columns that wrap at ±pi
     clutter_span: Positive | None = None  # the product of the widths over which false detections spread
     starts_tracks: bool = False

@@ -52,10 +52,7 @@ class Source:
     pace: Pace = field(default_factory=Pace)
     strays: int = 0
     stray_at: float = -math.inf
-    alone_since: tuple[float, float] = (
-        math.nan,
-        math.nan,
-    )  # the believed time, and its own when it first met it
+    alone_since: tuple[float, float] = (math.nan, math.nan)  # the believed time, and its own on meeting it
 
 
 class Held(NamedTuple):

@@ -94,7 +94,8 @@ class ScanReader:
         self._screen = compiled(screen, (b"", 0, False, False, self._faults))
 
     def read(self, message: Mapping[str, Any], t: float) -> Scan:
-        values, bare = [], True
+        values: list[Any] = []
+        bare = True
         for key in self._required:
             value = message.get(key)
             if type(value) is not float:

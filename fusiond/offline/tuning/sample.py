@@ -151,9 +151,7 @@ class Sample(NamedTuple):
     config: Config
     streams: dict[str, Stream]  # of the lidars and radars that detected anything, in the configured order
     platform: Platform
-    arrivals: tuple[
-        tuple[str, Indices, Floats], ...
-    ] = ()  # each sensor's messages' places in the file, and t
+    arrivals: tuple[tuple[str, Indices, Floats], ...] = ()  # a sensor, its messages' places, and their t
 
     def lateness(self, config: Config) -> float:
         """By how many seconds a message may follow a newer one under these clock offsets, strays apart."""
@@ -255,7 +253,8 @@ class _Reader:
             platform = Platform(poses, config.sensors[source].time_offset)
         self._complaints.release()
         self._complaints.summarise("messages not used", self._refused)
-        return Sample(config, streams, platform, tuple((name, *times[name]) for name in kept if kept[name]))
+        order = tuple((name, times[name][0], times[name][1]) for name in kept if kept[name])
+        return Sample(config, streams, platform, order)
 
     def _on_one_clock(self, name: str) -> list[tuple[int, Any]]:
         """A sensor's messages without wild times and repeats; if its clock was set back, the longest run."""
