@@ -66,7 +66,10 @@ def test_track_gives_the_live_states_through_late_data_bursts_reloads_and_rotati
     assert result.returncode == 0, result.stderr
 
     def states(picture):
-        return json.dumps([picture["epoch"], picture["t"], picture["tracks"]])
+        # A burst of late detections is replayed once live, and once for each by `track`, which can number
+        # new tracks differently.
+        tracks = [track | {"id": 0} if form == "single" else track for track in picture["tracks"]]
+        return json.dumps([picture["epoch"], picture["t"], tracks])
 
     offline = {states(json.loads(line)) for line in result.stdout.splitlines()}
     assert len(live) > 40

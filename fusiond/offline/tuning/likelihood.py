@@ -13,7 +13,7 @@ from fusiond.offline.tuning.innovations import STEP, filter_chains
 from fusiond.offline.tuning.sample import Floats, corrected
 
 MAX_DETECTIONS = 30_000  # more add time and no precision that matters
-BREAK = 60.0  # squared deviations beyond which a chain has passed to another object
+BREAK = 30.0  # squared deviations beyond which a chain has passed to another object
 
 
 class Likelihood:
