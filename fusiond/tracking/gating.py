@@ -24,12 +24,17 @@ from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 TAIL_SHARE = 0.01
 TAIL_VARIANCE = 16.0
 GATE = 10.0  # standard deviations, wide enough to hold that tail
-NEWBORN_GATE = 7.0
+TENTATIVE_GATE = 7.0
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
 MAX_WEIGHT = 1e12  # beyond this, sums of weights lose the small ones
 _NORMALISERS = tuple((2 * math.pi) ** (-size / 2) for size in range(4))
 _TAIL_HEIGHTS = tuple(TAIL_SHARE * TAIL_VARIANCE ** (-size / 2) for size in range(4))
+
+
+@inline
+def _gate_of(track: Record) -> float:
+    return GATE if is_confirmed(track) else TENTATIVE_GATE
 
 
 @inline
@@ -70,7 +75,7 @@ def project(view: Record, track: Record, sensor: Record, extent: float) -> None:
         s21 = dot(H[2], Ph1) - view.l10 * s20
         view.l20, view.l21 = s20 * view.per_d0, s21 * view.per_d1
         view.per_d2 = 1.0 / max(dot(H[2], times(P, H[2])) + R[2] - view.l20 * s20 - view.l21 * s21, R[2])
-    gate = GATE if track.hits > 1 else NEWBORN_GATE
+    gate = _gate_of(track)
     view.reach0 = math.sqrt(max(gate * gate * s00, extent * extent * (H[0][0] ** 2 + H[0][1] ** 2)))
     view.reach1 = math.sqrt(max(gate * gate * s11, extent * extent * (H[1][0] ** 2 + H[1][1] ** 2)))
 
@@ -144,15 +149,16 @@ def find_candidates(
         track, first = tables.tracks[view.row], last
         found = grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)
         taken = not whole and just_seen(track, sensor, t)
-        hosts, gate = taken or is_confirmed(track), GATE if track.hits > 1 else NEWBORN_GATE
+        hosts, gate = (taken or is_confirmed(track)) and track.visible > 0.1, _gate_of(track)
         height = normaliser * math.sqrt(view.per_d0 * view.per_d1 * view.per_d2)
         if_missed, heaviest = 1.0 - track.visible * view.seen, 0.0
         for k in range(found):
             number = tables.spatial.found[k]
             detection = detections[number]
             distance = distance_of(view, innovation_of(view, sensor, detection))
-            if hosts and track.visible > 0.1 and distance < detection.host_distance:
-                detection.host, detection.host_distance = n, distance
+            if hosts:  # without a branch, whose outcome no processor could guess
+                detection.host = n if distance < detection.host_distance else detection.host
+                detection.host_distance = min(detection.host_distance, distance)
             if not distance < gate * gate:
                 continue
             wide = math.exp(distance * (-0.5 / TAIL_VARIANCE))

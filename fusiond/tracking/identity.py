@@ -2,7 +2,7 @@
 
 from fusiond.jit import Table, kernel
 from fusiond.tracking.existence import is_alive, is_confirmed
-from fusiond.tracking.merging import enlist, index_tracks, separation, tracks_near
+from fusiond.tracking.merging import SAME_OBJECT, enlist, index_tracks, separation, tracks_near
 from fusiond.tracking.tables import Tables
 
 SAME_TRACK = 25.0  # squared Mahalanobis distance between a track's estimates before and after a rewind
@@ -51,7 +51,7 @@ def carry_ids(block: Table, before: Table, first_new_serial: int, t: float) -> N
             if handed_on or orphan.visible < settings.publish:
                 continue
         heir, nearest = -1, SAME_TRACK
-        for n in range(tracks_near(tables.spatial, index, orphan, settings, t)):
+        for n in range(tracks_near(tables.spatial, index, orphan, settings, t, SAME_OBJECT)):
             candidate = tables.spatial.found[n]
             _, in_position, in_velocity = separation(orphan, tracks[candidate], settings, t)
             # A newborn's wide covariance makes it near to everything.

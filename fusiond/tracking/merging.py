@@ -15,6 +15,7 @@ from fusiond.tracking.tables import Tables
 SPEED_TOLERANCE = 0.25  # m^2/s^2 between the parts of one object
 SAME_VELOCITY = 9.0  # squared Mahalanobis distances
 SAME_OBJECT = 12.0
+IN_SIGHT = 3.0  # for a track that was just hit, and so is not one to come back from hiding
 NEW_FOR = 0.5  # s
 PROBATION = 0.5  # of the time a track stood alone, that it must stay close before it is merged
 MAX_PROBATION = 1.5  # s
@@ -63,11 +64,12 @@ def index_tracks(tables: Tables, count: int) -> grid.Grid:
 
 
 @kernel
-def tracks_near(spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float) -> int:
-    """Lists in `spatial.found` the enlisted tracks that might be the same object as `track`."""
+def tracks_near(spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float, gate: float) -> int:
+    """Lists in `spatial.found` the enlisted tracks within an extent and this squared distance of `track`."""
     x, P = estimate_at(track, settings, t)
-    reach = max(settings.along, settings.across) + math.sqrt(SAME_OBJECT * max(P[0][0], P[1][1]))
-    return grid.gather(spatial, index, x[0], x[1], reach, reach)
+    extent = max(settings.along, settings.across)
+    reach_x, reach_y = extent + math.sqrt(gate * P[0][0]), extent + math.sqrt(gate * P[1][1])
+    return grid.gather(spatial, index, x[0], x[1], reach_x, reach_y)
 
 
 @inline
@@ -110,7 +112,8 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
     for n in range(count):
         row = tables.spatial.loose[n].index
         senior = tracks[row]
-        for k in range(tracks_near(tables.spatial, index, senior, settings, t) if is_alive(senior) else 0):
+        gate = IN_SIGHT if senior.last_seen == t and not senior.extended else SAME_OBJECT
+        for k in range(tracks_near(tables.spatial, index, senior, settings, t, gate) if is_alive(senior) else 0):
             other = tables.spatial.found[k]
             junior = tracks[other]
             if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
