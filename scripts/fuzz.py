@@ -59,7 +59,7 @@ def guided(seconds: int, kind: str, seed: int) -> None:
         from fusiond import load_config
         from fusiond.tracking import intake
         from tests.daemon.hostile import Probe, stream
-    for function in (intake.read_number, intake.read_pose, intake.ScanReader.read, intake.ScanReader._join):
+    for function in (intake.read_number, intake.read_pose, intake.ScanReader.read, intake._join):
         atheris.instrument_func(function)
     configs = [load_config(config) for config in configured(kind)]
     Probe(configs[0])  # compiles before the clock for hangs runs

@@ -4,6 +4,7 @@ import math
 import mmap
 import struct
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,9 @@ class Engine:
             block[_FIELDS[name][1] :].data for name in ("scene", "memories", "drawn")
         )
         self._drawn_rows = held["drawn_rows"]
-        self._count = 0
+        self._on_compile = on_compile
         self.configure(config, slots)
         self.clear()
-        no_scan = Scan(0.0, 0, 0, 0, False, False, b"")
-        self._fuse = compiled(
-            fuse, (self._estimator.filter, self._block, no_scan, AT_ORIGIN, True), on_compile
-        )
         self._carry_ids = compiled(carry_ids, (self._block, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
         self._draw = compiled(draw, (self._block, 0.0), on_compile)
         self._place = compiled(place_scan, (self._block, 0, AT_ORIGIN, 0, b"", np.zeros((2, 2))), on_compile)
@@ -75,6 +72,10 @@ class Engine:
         for row, (name, detector) in zip(sensors, config.detectors.items(), strict=True):
             _describe_sensor(row, slots[name], detector, edges)
             describe_model(row, detector, name)
+        fixed, no_scan = (estimator.filter, self._block), Scan(0.0, 0, 0, 0, False, False, b"")
+        self.fuse: Callable[[Scan, PoseValues, bool], None] = partial(
+            compiled(fuse, (*fixed, no_scan, AT_ORIGIN, True), self._on_compile), *fixed
+        )
         self._estimator = estimator
         held = self._tables
         held["edges"][: len(edges)] = edges
@@ -99,26 +100,24 @@ class Engine:
         """Forgets the tracks and all times; what was learnt of the sensors stays."""
         _assign(self._tables["scene"], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
         _assign(self.memories, sweeps=0, open_detections=0)
-        self._count = 0
-
-    def fuse(self, scan: Scan, pose: PoseValues, live: bool) -> None:
-        self._count = self._fuse(self._estimator.filter, self._block, scan, pose, live)
 
     def save(self) -> Snapshot:
+        count = _read_counts(self._scene_bytes)[0]
         return (
-            self._scene_bytes[: SCENE.itemsize + self._count * TRACK.itemsize].tobytes(),
-            self._state_bytes[: self._count * self._estimator.state_size * 8].tobytes(),
+            self._scene_bytes[: SCENE.itemsize + count * TRACK.itemsize].tobytes(),
+            self._state_bytes[: count * self._estimator.state_size * 8].tobytes(),
             self._memory_bytes[: self._memory_size].tobytes(),
         )
 
     def rewind(self, snapshot: Snapshot, replay: Callable[[], float]) -> None:
         """Goes back to `snapshot` and calls `replay`, which returns the time it reached. Ids are kept."""
-        before = self._scene_bytes[SCENE.itemsize : SCENE.itemsize + self._count * TRACK.itemsize].tobytes()
+        count = _read_counts(self._scene_bytes)[0]
+        before = self._scene_bytes[SCENE.itemsize : SCENE.itemsize + count * TRACK.itemsize].tobytes()
         for target, saved in zip(
             (self._scene_bytes, self._state_bytes, self._memory_bytes), snapshot, strict=True
         ):
             target[: len(saved)] = saved
-        self._count, first_new_serial = _read_counts(snapshot[0])
+        first_new_serial = _read_counts(snapshot[0])[1]
         t = replay()
         self._carry_ids(self._block, np.frombuffer(before, TRACK), first_new_serial, t)
 

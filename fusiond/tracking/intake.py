@@ -6,6 +6,7 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -85,59 +86,36 @@ class ScanReader:
         names = tuple(detector.columns)
         self.keys = frozenset({*names, "score"})
         self._slot, self._has_range, self._on_bad_rows = slot, isinstance(detector, Radar), on_bad_rows
-        self._required, self._optional = (
-            names[: detector.required_columns],
-            names[detector.required_columns :],
-        )
-        self._pack = [_packer(count) for count in range(len(names) + 2)]
+        required = names[: detector.required_columns]
+        self._last = names[-1]  # the one column that may be optional
+        # By whether that column is wanting, and whether the score is.
+        self._forms = [[_form(keys, True), _form(keys, False)] for keys in (names, required)]
         self._faults = np.zeros(MAX_DETECTIONS, np.uint8)
         self._screen = compiled(screen, (b"", 0, False, False, self._faults))
 
     def read(self, message: Mapping[str, Any], t: float) -> Scan:
-        values: list[Any] = []
-        bare = True
-        for key in self._required:
-            value = message.get(key)
-            if type(value) is not float:
-                bare = False
-                if value is None:
-                    raise MessageError("missing_field", f"{key} is missing")
-            values.append(value)
-        for key in self._optional:
-            if (value := message.get(key)) is None:
-                break
-            values.append(value)
-            bare = bare and type(value) is float
-        size, score = len(values), message.get("score")
-        scored = score is not None
-        if scored:
-            values.append(score)
-            bare = bare and type(score) is float
-        if bare:
-            rows, whole, columns = 1, False, self._pack[size + scored](*values)
-        else:
-            rows, whole, columns = self._join(values, size)
+        forms = self._forms[message.get(self._last) is None]
+        keys, get, pack, size, scored = forms[message.get("score") is None]
+        try:
+            values = get(message)
+            if type(values[0]) is float:
+                rows, whole, columns = 1, False, pack(*values)
+            else:
+                rows, whole, columns = _join(keys, values)
+        except KeyError as error:
+            raise MessageError("missing_field", f"{error.args[0]} is missing") from None
+        except (struct.error, OverflowError):
+            rows, whole, columns = _join(keys, values)
         if found := self._screen(columns, rows, self._has_range, scored, self._faults):
-            if not bare and any(
+            if bool in map(type, values):
+                _join(keys, values)  # refuses it
+            if whole and any(
                 type(column) in (list, tuple) and bool in map(type, column) for column in values
             ):
                 return self.read({**message, **self._without_bools(message)}, t)
             if found & FAULTY:
                 rows, columns = self._without_bad_rows(rows, columns)
         return _make(Scan, (t, self._slot, rows, size, scored, whole, columns))
-
-    def _join(self, values: list[Any], size: int) -> tuple[int, bool, bytes]:
-        keys = (*(self._required + self._optional)[:size], "score")
-        parts, whole = [], True
-        for n, value in enumerate(values):
-            if type(value) is not list and type(value) is not bytes and _is_number(value):
-                whole, value = False, [value]
-            parts.append(_column_bytes(keys[n], value))
-        for part in parts:
-            if len(part) != len(parts[0]):
-                lengths = ", ".join(f"{keys[n]} has {len(part) // 8}" for n, part in enumerate(parts))
-                raise MessageError("unequal_columns", f"columns differ in length: {lengths}")
-        return len(parts[0]) // 8, whole, b"".join(parts)
 
     def _without_bools(self, message: Mapping[str, Any]) -> dict[str, list[float]]:
         lists = (key for key in self.keys if type(message.get(key)) in (list, tuple))
@@ -168,10 +146,33 @@ def _packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count}d").pack
 
 
+def _form(columns: tuple[str, ...], scored: bool) -> tuple[tuple[str, ...], Any, Any, int, bool]:
+    """The keys of one form of message, how to get their values and pack bare ones, and the Scan's fields."""
+    keys = (*columns, "score") if scored else columns
+    get = itemgetter(*keys) if len(keys) > 1 else lambda message: (message[keys[0]],)
+    return keys, get, _packer(len(keys)), len(columns), scored
+
+
+def _join(keys: tuple[str, ...], values: tuple[Any, ...]) -> tuple[int, bool, bytes]:
+    """The number of rows, whether they are a whole scan, and the columns as bytes."""
+    parts, whole = [], True
+    for key, value in zip(keys, values, strict=True):
+        if type(value) is not list and type(value) is not bytes and _is_number(value):
+            whole, value = False, [value]
+        parts.append(_column_bytes(key, value))
+    for part in parts:
+        if len(part) != len(parts[0]):
+            lengths = ", ".join(f"{keys[n]} has {len(part) // 8}" for n, part in enumerate(parts))
+            raise MessageError("unequal_columns", f"columns differ in length: {lengths}")
+    return len(parts[0]) // 8, whole, b"".join(parts)
+
+
 def _column_bytes(key: str, column: Any) -> bytes:
     """A list, bin or array as float64 bytes. What is no number becomes NaN, and so costs only its row."""
     if type(column) is list or type(column) is tuple or (isinstance(column, np.ndarray) and column.ndim == 1):
         rows = len(column)
+    elif column is None:
+        raise MessageError("missing_field", f"{key} is missing")
     elif not isinstance(column, (bytes, bytearray)):
         raise MessageError(
             "wrong_type", f"{key} should be a number, a list or a bin, not {reprlib.repr(column)}"

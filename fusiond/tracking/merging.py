@@ -64,7 +64,9 @@ def index_tracks(tables: Tables, count: int) -> grid.Grid:
 
 
 @kernel
-def tracks_near(spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float, gate: float) -> int:
+def tracks_near(
+    spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float, gate: float
+) -> int:
     """Lists in `spatial.found` the enlisted tracks within an extent and this squared distance of `track`."""
     x, P = estimate_at(track, settings, t)
     extent = max(settings.along, settings.across)
@@ -113,7 +115,9 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
         row = tables.spatial.loose[n].index
         senior = tracks[row]
         gate = IN_SIGHT if senior.last_seen == t and not senior.extended else SAME_OBJECT
-        for k in range(tracks_near(tables.spatial, index, senior, settings, t, gate) if is_alive(senior) else 0):
+        for k in range(
+            tracks_near(tables.spatial, index, senior, settings, t, gate) if is_alive(senior) else 0
+        ):
             other = tables.spatial.found[k]
             junior = tracks[other]
             if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):

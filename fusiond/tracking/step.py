@@ -30,8 +30,8 @@ RETIRE_EVERY = 0.02  # s; a pass over all tracks is too dear for every single de
 MERGE_EVERY = 0.2  # s, and whenever a track is confirmed
 
 
-def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) -> int:
-    """Fuses a scan and returns the number of tracks. Only a `live` one gives ids."""
+def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) -> None:
+    """Fuses a scan. Only a `live` one gives ids."""
     t, slot, rows, size, scored, whole, columns = scan
     tables = block[0]
     scene, sensor, memory = tables.scene, tables.sensors[slot], tables.memories[slot]
@@ -51,7 +51,6 @@ def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) ->
     if live and scene.newly_confirmed:
         name_confirmed(tables)
     scene.newly_confirmed = 0
-    return int(scene.tracks)
 
 
 @kernel

@@ -41,7 +41,7 @@ class Segment:
     work: int = 0
 
 
-_by_key = attrgetter("key")
+_by_key, _scan_of = attrgetter("key"), attrgetter("scan")
 
 
 def _too_late() -> MessageError:
@@ -185,7 +185,7 @@ class Timeline:
         segment = self._segments.popleft()
         self._size -= segment.size + segment.snapshot_size
         self.floor = segment.entries[-1].key[0]
-        for entry in segment.entries:
-            self.scans.discard(entry.scan)
+        self.scans.difference_update(map(_scan_of, segment.entries))
+        for entry in segment.entries if self.poses else ():
             if entry.pose is None:
                 entry.report.refuse("no_pose")
