@@ -115,19 +115,22 @@ def rate(bench: Bench) -> None:
     _rates(bench, "ipc, 20 objects in clutter", Scene(seed=bench.seed, form="single"), "ipc")
 
 
-def _scan_trips(bench: Bench, objects: int, form: Any, topic: str, transport: str, judged: bool) -> None:
+def _scan_trips(
+    bench: Bench, objects: int, form: Any, topic: str, transport: str, judged: bool, where: str = ""
+) -> None:
     count = bench.sized(300 if objects <= 1000 else 50)
     # Long enough for three rounds after the first 100 scans, as starting over would make every object jump.
     scene = Scene(seed=bench.seed, objects=objects, form=form, duration=(3 * count + 110) / SCAN_RATE)
     tracker, stream = Tracker(scene.config()), looped(scene)
-    with _to_daemon(bench, scene, topic, transport) as connection:
+    with _to_daemon(bench, scene, topic, transport, PLACEMENTS.get(where, ANYWHERE)) as connection:
         step_times(tracker, list(islice(stream, connection.sent)))
         measures = {
             "socket": lambda seed: _quantiles(connection.round_trips(connection.take(count))),
             "engine": lambda seed: _quantiles(step_times(tracker, list(islice(stream, count)))),
         }
         times = bench.interleave(3, measures)
-    label, (p50, p99) = f"{objects} objects, {form}, {topic}, {transport}", times["socket"].T
+    label = f"{objects} objects, {form}, {topic}, {transport} {where}".strip()
+    p50, p99 = times["socket"].T
     bench.ratio(f"{label}: p50 / engine's", p50, times["engine"][:, 0], at_most=1.5 if judged else None)
     bench.ratio(f"{label}: p99 / p50", p99, p50, at_most=2 if judged else None)
 
@@ -136,6 +139,8 @@ def scans(bench: Bench) -> None:
     """whole scans, socket to socket, beside the engine's own time on the same ones"""
     for transport in TRANSPORTS:
         _scan_trips(bench, 1000, "bins", "columns", transport, judged=True)
+    # On one core no thread waits for a sleeping processor to wake, so this shows the daemon's own share.
+    _scan_trips(bench, 1000, "bins", "columns", "ipc", judged=False, where="one core")
     _scan_trips(bench, 1000, "lists", "tracks", "ipc", judged=False)
     _scan_trips(bench, 100, "lists", "tracks", "ipc", judged=False)
     _scan_trips(bench, 10_000, "bins", "columns", "ipc", judged=False)
