@@ -5,6 +5,7 @@ Run from the checkout: .venv/bin/python -m scripts.fuzz
 
 import argparse
 import faulthandler
+import inspect
 import os
 import secrets
 import sys
@@ -51,16 +52,16 @@ def generated(messages: int, kind: str, seed: int) -> int:
 def guided(seconds: int, kind: str, seed: int) -> None:
     import atheris
 
-    # The kernels' modules are left out, as numba compiles from their bytecode.
-    plain = ["clock", "timeline", "poses", "tracker"]
-    with atheris.instrument_imports(
-        include=["fusiond.wire", *(f"fusiond.tracking.{name}" for name in plain)]
-    ):
-        from fusiond import load_config
-        from fusiond.tracking import intake
-        from tests.daemon.hostile import Probe, stream
-    for function in (intake.read_number, intake.read_pose, intake.ScanReader.read, intake._join):
-        atheris.instrument_func(function)
+    from fusiond import load_config, wire
+    from fusiond.tracking import clock, intake, poses, timeline, tracker
+    from tests.daemon.hostile import Probe, stream
+
+    # One by one, since numba compiles kernels from their bytecode and atheris would rewrite the package's.
+    for module in (wire, clock, intake, poses, timeline, tracker):
+        for _, owner in [("", module), *inspect.getmembers(module, inspect.isclass)]:
+            for _, function in inspect.getmembers(owner, inspect.isfunction):
+                if function.__code__.co_filename == module.__file__ and function is not intake.screen:
+                    atheris.instrument_func(function)
     configs = [load_config(config) for config in configured(kind)]
     Probe(configs[0])  # compiles before the clock for hangs runs
 
