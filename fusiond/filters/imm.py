@@ -109,9 +109,8 @@ def _mix_and_move(
     x, P = wide.load(stored)
     new_x, new_P = widen(motion, others[0], others[1])
     apart = wide.add_scaled(new_x, x, -1.0)
-    P = wide.add_outer(
-        wide.add_matrix(P, wide.add_matrix(new_P, P, -1.0), share), apart, share * (1.0 - share)
-    )
+    within = wide.add_matrix(wide.add_matrix(wide.NO_COVARIANCE, P, 1.0 - share), new_P, share)
+    P = wide.add_outer(within, apart, share * (1.0 - share))
     kept = turn_kept(motion, dt)
     x, P = move_linearised(motion, wide.add_scaled(x, apart, share), P, dt, kept)
     wide.store(stored, x, wide.add_matrix(P, motion_noise(motion, dt, kept), 1.0))

@@ -159,11 +159,12 @@ def transpose(m: Matrix) -> Matrix:
 @inline
 def merge(x: Vector, P: Matrix, other_x: Vector, other_P: Matrix, share: float) -> tuple[Vector, Matrix]:
     """The mean and covariance of a mixture of two Gaussians, of which the other has this share."""
-    apart = add_scaled(other_x, x, -1.0)
+    apart, rest = add_scaled(other_x, x, -1.0), max(1.0 - share, 0.0)
+    # P + share (other - P) would lose a small covariance beside a vast one that has no share.
     within = (
-        add_scaled(P[0], add_scaled(other_P[0], P[0], -1.0), share),
-        add_scaled(P[1], add_scaled(other_P[1], P[1], -1.0), share),
-        add_scaled(P[2], add_scaled(other_P[2], P[2], -1.0), share),
-        add_scaled(P[3], add_scaled(other_P[3], P[3], -1.0), share),
+        add_scaled(add_scaled(ZERO, P[0], rest), other_P[0], share),
+        add_scaled(add_scaled(ZERO, P[1], rest), other_P[1], share),
+        add_scaled(add_scaled(ZERO, P[2], rest), other_P[2], share),
+        add_scaled(add_scaled(ZERO, P[3], rest), other_P[3], share),
     )
-    return add_scaled(x, apart, share), add_outer(within, apart, share * (1.0 - share))
+    return add_scaled(x, apart, share), add_outer(within, apart, share * rest)

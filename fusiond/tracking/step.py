@@ -2,28 +2,23 @@
 
 from typing import Any
 
-from fusiond.filters.interface import update
-from fusiond.jit import Record, Table, kernel, row_of
+from fusiond.jit import Record, Table, kernel
 from fusiond.messages import Scan
-from fusiond.models.measurement import can_place
 from fusiond.tracking import clutter, sweeps
 from fusiond.tracking.association import associate
-from fusiond.tracking.birth import start_track, use_leftovers
-from fusiond.tracking.correction import correct_tracks, count_innovation
-from fusiond.tracking.detections import load, measured
-from fusiond.tracking.existence import advance, confirm, note_hit, retire
+from fusiond.tracking.birth import use_leftovers
+from fusiond.tracking.correction import correct_tracks
+from fusiond.tracking.detections import load
+from fusiond.tracking.existence import retire
 from fusiond.tracking.gating import (
-    distance_of,
     find_candidates,
     index_detections,
-    innovation_of,
     look_at_tracks,
-    noise_of,
-    project,
 )
 from fusiond.tracking.geometry import PoseValues, aim
 from fusiond.tracking.identity import name_confirmed
 from fusiond.tracking.merging import merge_duplicates
+from fusiond.tracking.single import follow_one
 from fusiond.tracking.tables import Tables
 
 RETIRE_EVERY = 0.02  # s; a pass over all tracks is too dear for every single detection
@@ -40,7 +35,7 @@ def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) ->
         sweeps.begin(filter, tables, sensor, t)
     detections = load(tables, sensor, columns, rows, scored)
     if tables.settings.single_object:
-        _follow_one(filter, tables, sensor, detections, t)
+        follow_one(filter, tables, sensor, detections, t)
     elif whole or detections:
         _follow_many(filter, tables, sensor, detections, t, whole)
     if whole:
@@ -66,34 +61,3 @@ def _follow_many(filter: Any, tables: Tables, sensor: Record, detections: int, t
     use_leftovers(filter, tables, sensor, index, detections, t)
     if scene.newly_confirmed or t - scene.merged_at >= MERGE_EVERY:
         merge_duplicates(filter, tables, t)
-
-
-@kernel
-def _follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t: float) -> None:
-    """The textbook filter: every detection is the one object's."""
-    scene, track, view, memory = (
-        tables.scene,
-        tables.tracks[0],
-        tables.views[0],
-        tables.memories[sensor.slot],
-    )
-    for n in range(detections):
-        detection = tables.detections[n]
-        if scene.tracks:
-            advance(filter, tables, scene.tracks - 1, t)
-            project(view, track, sensor, 0.0)
-            y = innovation_of(view, sensor, detection)
-            count_innovation(track, view, sensor, memory, y, distance_of(view, y))
-            update(
-                filter,
-                track,
-                row_of(tables.states, 0),
-                sensor,
-                measured(detection),
-                noise_of(track, sensor),
-                1.0,
-            )
-            note_hit(track, sensor, memory)
-        elif can_place(sensor) and sensor.starts_tracks:
-            start_track(filter, tables, sensor, detection, t, 1.0)
-            confirm(track, scene)

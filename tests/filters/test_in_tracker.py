@@ -1,6 +1,7 @@
 """Every filter inside the tracker: clutter, poses, late data and rewinds."""
 
 import re
+from random import Random
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from fusiond import Tracker
 from fusiond.config import ConfigError, parse_config
 from fusiond.sim import Scene
 from tests.conftest import ROOT
+from tests.daemon import hostile
 from tests.filters.problems import FAMILIES, every_filter, particles
 from tests.tracking import world
 
@@ -104,3 +106,13 @@ def test_the_manuals_configurations_track():
         assert (
             world.judge(world.follow(world.observe([car], 2.0), parse_config(text)), car).position_rmse < 0.2
         )
+
+
+@pytest.mark.parametrize("settings", FAMILIES.values(), ids=FAMILIES)
+def test_wild_values_for_a_single_object_leave_the_covariance_positive(settings):
+    for seed in range(4):
+        probe = hostile.Probe(hostile.CONFIGS[2] | {"filter": settings})
+        assert probe.tracker.config.tracker.single_object
+        for data in hostile.stream(Random(seed), 500):
+            probe.take(data)
+            probe.check_picture()
