@@ -17,6 +17,7 @@ from fusiond.jit import Record, compiled
 from fusiond.messages import TRACK_ROW, Scan
 from fusiond.models.measurement import describe_model
 from fusiond.tracking import clutter, tables
+from fusiond.tracking.copier import Copier, Copy
 from fusiond.tracking.existence import COAST_SWEEPS, UNKNOWN_PERIOD
 from fusiond.tracking.geometry import AT_ORIGIN, PoseValues, place_scan
 from fusiond.tracking.identity import carry_ids
@@ -29,7 +30,7 @@ _FIELDS: Any = TABLES.fields
 _read_counts = struct.Struct("=2q").unpack_from  # the first two fields of SCENE
 
 
-Snapshot = tuple[bytes, bytes, bytes]  # the scene with the tracks behind it, the states, and the memories
+Snapshot = tuple[Copy, Copy, bytes]  # the scene with the tracks behind it, the states, and the memories
 
 
 def _reserve(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -55,7 +56,7 @@ class Engine:
             block[_FIELDS[name][1] :].data for name in ("scene", "memories", "drawn")
         )
         self._drawn_rows = held["drawn_rows"]
-        self._on_compile = on_compile
+        self._on_compile, self._copy = on_compile, Copier().copy
         self.configure(config, slots)
         self.clear()
         self._carry_ids = compiled(carry_ids, (self._block, np.frombuffer(b"", TRACK), 0, 0.0), on_compile)
@@ -104,15 +105,15 @@ class Engine:
     def save(self) -> Snapshot:
         count = _read_counts(self._scene_bytes)[0]
         return (
-            self._scene_bytes[: SCENE.itemsize + count * TRACK.itemsize].tobytes(),
-            self._state_bytes[: count * self._estimator.state_size * 8].tobytes(),
+            self._copy(self._scene_bytes[: SCENE.itemsize + count * TRACK.itemsize]),
+            self._copy(self._state_bytes[: count * self._estimator.state_size * 8]),
             self._memory_bytes[: self._memory_size].tobytes(),
         )
 
     def rewind(self, snapshot: Snapshot, replay: Callable[[], float]) -> None:
         """Goes back to `snapshot` and calls `replay`, which returns the time it reached. Ids are kept."""
         count = _read_counts(self._scene_bytes)[0]
-        before = self._scene_bytes[SCENE.itemsize : SCENE.itemsize + count * TRACK.itemsize].tobytes()
+        before = self._copy(self._scene_bytes[SCENE.itemsize : SCENE.itemsize + count * TRACK.itemsize])
         for target, saved in zip(
             (self._scene_bytes, self._state_bytes, self._memory_bytes), snapshot, strict=True
         ):
