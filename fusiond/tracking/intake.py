@@ -98,18 +98,16 @@ class ScanReader:
         keys, get, pack, size, scored = forms[message.get("score") is None]
         try:
             values = get(message)
-            if type(values[0]) is float:
-                rows, whole, columns = 1, False, pack(*values)
-            else:
-                rows, whole, columns = _join(keys, values)
         except KeyError as error:
             raise MessageError("missing_field", f"{error.args[0]} is missing") from None
-        except (struct.error, OverflowError):
-            rows, whole, columns = _join(keys, values)
+        for value in values:
+            if type(value) is not float:
+                bare, (rows, whole, columns) = False, _join(keys, values)
+                break
+        else:
+            bare, rows, whole, columns = True, 1, False, pack(*values)
         if found := self._screen(columns, rows, self._has_range, scored, self._faults):
-            if bool in map(type, values):
-                _join(keys, values)  # refuses it
-            if whole and any(
+            if not bare and any(
                 type(column) in (list, tuple) and bool in map(type, column) for column in values
             ):
                 return self.read({**message, **self._without_bools(message)}, t)
