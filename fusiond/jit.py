@@ -102,7 +102,7 @@ def _records_type(dtype: np.dtype[np.void], writeable: bool) -> Any:
 
 
 def _compile_cached(function: Any, signature: tuple[Any, ...], on_compile: Callable[[], None] | None) -> Any:
-    folder = _cache_root() / f"{function.__name__}-{zlib.crc32(str(signature).encode()):08x}"
+    folder = cache_root() / f"{function.__name__}-{zlib.crc32(str(signature).encode()):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".sum").open("a+b") as seal:
         fcntl.flock(seal, fcntl.LOCK_EX)  # a second process waits here, then finds the cache warm
@@ -138,7 +138,7 @@ def _compile(
 
 
 @cache
-def _cache_root() -> Path:
+def cache_root() -> Path:
     """A folder named for all that the machine code depends on: numba misses edits to a kernel's callees."""
     package = Path(__file__).parent
     sources = _checksum(path for pattern in _KERNEL_SOURCES for path in package.glob(pattern))

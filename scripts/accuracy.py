@@ -14,6 +14,7 @@ import numpy as np
 import tomli
 
 from fusiond import MessageError, Tracker
+from tests.tracking.world import singles
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("FUSIOND_DATA", ROOT.parent / "shared"))
@@ -30,13 +31,6 @@ def settings(scene, learn_clutter=False):
     for sensor in tables["sensors"].values() if learn_clutter else ():
         sensor.pop("clutter_per_scan", None)
     return tables
-
-
-def one_by_one(messages):
-    for message in messages:
-        keys = [key for key, value in message.items() if isinstance(value, list)]
-        for row in zip(*(message[key] for key in keys), strict=True):
-            yield message | dict(zip(keys, row, strict=True))
 
 
 def pictures(messages, config):
@@ -90,7 +84,7 @@ def main():
     for scene in SCENES:
         given, learnt = simulated(scene), simulated(scene, learn_clutter=True)
         print(f"| {scene} | {given['errors']} | {given['gospa']} | {given['mota']} | {learnt['errors']} |")
-    print("traffic-20 as single detections: MOTA", simulated("traffic-20", form=one_by_one)["mota"])
+    print("traffic-20 as single detections: MOTA", simulated("traffic-20", form=singles)["mota"])
     results = ferries()
     print("Autoferry gospa_rms, recall:", results.round(2).tolist(), "mean", results.mean(axis=0).round(3))
     doubles, covered = car_radar()

@@ -1,7 +1,11 @@
+import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+
+from fusiond.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -26,3 +30,31 @@ def data():
     if not (folder / "scenes").is_dir():
         pytest.skip(f"no reference data in {folder}; set FUSIOND_DATA")
     return folder
+
+
+@pytest.fixture
+def udacity(data):
+    """The files obj_pose, sample 1 and sample 2."""
+    return sorted((data / "udacity").glob("*.txt"))
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def run(capfd):
+    """Runs a command in this process, which spares each one the loading of numba."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        return Outcome(main(list(map(str, arguments))), *capfd.readouterr())
+
+    return run

@@ -100,7 +100,7 @@ class _Service:
         )
 
     def _load_engine(self, config: Config, may_restart: bool) -> "Tracker":
-        from fusiond.jit import _cache_root
+        from fusiond.jit import cache_root
 
         announced = False
 
@@ -113,7 +113,7 @@ class _Service:
                 self._notifier.status("compiling")
 
         tracker = fusiond.Tracker(config, epoch=time.time_ns() // 1_000_000, on_compile=on_compile)
-        if announced and may_restart and os.access(_cache_root(), os.W_OK):
+        if announced and may_restart and os.access(cache_root(), os.W_OK):
             raise _Compiled
         return tracker
 

@@ -114,10 +114,10 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
     for n in range(count):
         row = tables.spatial.loose[n].index
         senior = tracks[row]
+        if not is_alive(senior):
+            continue
         gate = IN_SIGHT if senior.last_seen == t and not senior.extended else SAME_OBJECT
-        for k in range(
-            tracks_near(tables.spatial, index, senior, settings, t, gate) if is_alive(senior) else 0
-        ):
+        for k in range(tracks_near(tables.spatial, index, senior, settings, t, gate)):
             other = tables.spatial.found[k]
             junior = tracks[other]
             if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):

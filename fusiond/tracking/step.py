@@ -10,11 +10,7 @@ from fusiond.tracking.birth import use_leftovers
 from fusiond.tracking.correction import correct_tracks
 from fusiond.tracking.detections import load
 from fusiond.tracking.existence import retire
-from fusiond.tracking.gating import (
-    find_candidates,
-    index_detections,
-    look_at_tracks,
-)
+from fusiond.tracking.gating import find_candidates, index_detections, look_at_tracks
 from fusiond.tracking.geometry import PoseValues, aim
 from fusiond.tracking.identity import name_confirmed
 from fusiond.tracking.merging import merge_duplicates

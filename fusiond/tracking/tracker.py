@@ -178,10 +178,8 @@ class Tracker:
         self._channels = self._open_channels()
 
     def _time(self) -> float:
-        t = self._timeline.fused_until
-        if t > self._epoch_start:
-            return t
-        return self._epoch_start if self.started else 0.0
+        t = max(self._epoch_start, self._timeline.fused_until)
+        return t if t > -math.inf else 0.0
 
     def _new_timeline(self) -> Timeline:
         settings = self.config.tracker

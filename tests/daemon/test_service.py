@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from fusiond.jit import _cache_root
+from fusiond.jit import cache_root
 from tests.processes import FUSIOND, PATIENCE, Daemon, fusiond
 
 
@@ -122,7 +122,7 @@ def test_a_first_start_says_that_it_compiles_and_can_be_stopped_meanwhile(tmp_pa
 def test_a_damaged_cache_is_mended_and_the_compilers_memory_is_not_kept(tmp_path):
     with Daemon() as daemon:
         usual = daemon.megabytes("VmRSS")
-    cache = shutil.copytree(_cache_root(), tmp_path / "fusiond" / _cache_root().name)
+    cache = shutil.copytree(cache_root(), tmp_path / "fusiond" / cache_root().name)
     for code in cache.glob("draw-*/**/*.nbc"):  # a kernel that is quick to compile
         code.write_bytes(code.read_bytes()[::-1])
     with Daemon(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as daemon:

@@ -16,11 +16,11 @@ EKF, IMM = ROOT / "config/udacity.toml", ROOT / "config/udacity-imm.toml"
 STATE = ("px", "py", "vx", "vy")
 
 
-def udacity_errors(command, path, *options):
+def udacity_errors(run, path, *options):
     """Of what `track` prints, against each line's truth; and each line's time from the start."""
     rows = [line.split() for line in path.read_text().splitlines() if line]
     truth = np.array([row[3 if row[0] == "L" else 4 :][:5] for row in rows], float)
-    tracks = [[line["tracks"][0][key] for key in STATE] for line in command("track", path, *options)]
+    tracks = [[line["tracks"][0][key] for key in STATE] for line in run("track", path, *options).lines]
     return tracks - truth[:, 1:], (truth[:, 0] - truth[0, 0]) / 1e6
 
 
@@ -46,26 +46,26 @@ def score(folder, settings, **tracker):
         (IMM, 2, (0.20, 0.20, 0.55, 0.55)),
     ],
 )
-def test_udacity_pass_marks(command, udacity, config, file, marks):
-    errors, _ = udacity_errors(command, udacity[file], "--config", config)
+def test_udacity_pass_marks(run, udacity, config, file, marks):
+    errors, _ = udacity_errors(run, udacity[file], "--config", config)
     np.testing.assert_array_less(rmse(errors), marks)
 
 
-def test_imm_halves_the_velocity_error_on_obj_pose_once_settled(command, udacity):
-    errors, t = udacity_errors(command, udacity[0], "--config", IMM)
+def test_imm_halves_the_velocity_error_on_obj_pose_once_settled(run, udacity):
+    errors, t = udacity_errors(run, udacity[0], "--config", IMM)
     np.testing.assert_array_less(rmse(errors[t >= 1.0, 2:]), (0.16, 0.21))
 
 
-def test_obj_pose_gives_one_track_without_a_configuration(command, udacity):
-    ids = [[track["id"] for track in line["tracks"]] for line in command("track", udacity[0])]
+def test_obj_pose_gives_one_track_without_a_configuration(run, udacity):
+    ids = [[track["id"] for track in line["tracks"]] for line in run("track", udacity[0]).lines]
     assert {id for picture in ids for id in picture} == {1}
     assert ids[5:] == [[1]] * (len(ids) - 5)
 
 
 @pytest.mark.parametrize(("config", "share"), [(EKF, 2 / 3), (IMM, 3 / 4)], ids=["ekf", "imm"])
-def test_smoothing_cuts_the_position_error_on_obj_pose(command, udacity, config, share):
+def test_smoothing_cuts_the_position_error_on_obj_pose(run, udacity, config, share):
     filtered, smoothed = (
-        math.hypot(*rmse(udacity_errors(command, udacity[0], "--config", config, *flag)[0])[:2])
+        math.hypot(*rmse(udacity_errors(run, udacity[0], "--config", config, *flag)[0])[:2])
         for flag in ((), ("--smooth",))
     )
     assert smoothed < share * filtered

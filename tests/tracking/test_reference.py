@@ -5,7 +5,7 @@ import pytest
 
 from fusiond.offline.playback import Playback
 from scripts import accuracy
-from tests.tracking.world import delayed, follow, ids, states
+from tests.tracking.world import delayed, follow, ids, singles, states
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -26,7 +26,7 @@ def test_a_moving_platform():
 
 
 def test_single_detections():
-    assert accuracy.simulated("traffic-20", form=accuracy.one_by_one)["mota"] >= 0.95
+    assert accuracy.simulated("traffic-20", form=singles)["mota"] >= 0.95
 
 
 @pytest.mark.parametrize("kind", ["radar", "random"])
