@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fusiond.config import Config, ConfigError, load_config
     from fusiond.messages import MessageError, TrackFrame
-    from fusiond.tracking.tracker import Tracker
+    from fusiond.tracker import Tracker
 
 __all__ = ["Config", "ConfigError", "MessageError", "TrackFrame", "Tracker", "load_config"]
 
@@ -17,7 +17,7 @@ _HOMES = {
     "load_config": "config",
     "MessageError": "messages",
     "TrackFrame": "messages",
-    "Tracker": "tracking.tracker",
+    "Tracker": "tracker",
 }
 
 

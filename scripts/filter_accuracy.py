@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from fusiond import Tracker
-from fusiond.offline.evaluation import Evaluation
-from fusiond.offline.playback import Playback
+from fusiond.analysis.evaluation import Evaluation
+from fusiond.analysis.playback import Playback
 from fusiond.sim import Scene
 
 Table = dict[str, Any]

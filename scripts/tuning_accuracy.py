@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fusiond.analysis.evaluation import Evaluation
+from fusiond.analysis.playback import Playback
+from fusiond.analysis.tuning import tune
+from fusiond.analysis.tuning.sample import read_sample
 from fusiond.config import load_config
-from fusiond.offline.evaluation import Evaluation
-from fusiond.offline.playback import Playback
-from fusiond.offline.tuning import tune
-from fusiond.offline.tuning.sample import read_sample
 from fusiond.sim import Scene
 
 DATA = Path(os.environ.get("FUSIOND_DATA", Path(__file__).resolve().parents[2] / "shared"))

@@ -28,7 +28,7 @@ EXTRAS = {
     "scipy": "analysis",
 }
 # By name, as importing them all would slow every command.
-_BAD_INPUT = {"fusiond.config.ConfigError", "fusiond.keys.BadKey", "fusiond.offline.errors.InputError"}
+_BAD_INPUT = {"fusiond.config.ConfigError", "fusiond.keys.BadKey", "fusiond.files.errors.InputError"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,10 +9,10 @@ import orjson
 
 from fusiond.cli import files, options
 from fusiond.cli.screen import table
-from fusiond.offline.errors import InputError
+from fusiond.files.errors import InputError
 
 if TYPE_CHECKING:
-    from fusiond.offline.evaluation import Evaluation
+    from fusiond.analysis.evaluation import Evaluation
 
 Result = Mapping[str, Any]
 
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not 1e-6 <= arguments.cutoff <= 1e6:
         raise InputError("--cutoff is between 1e-6 and 1e6 metres")
     if arguments.plot:
-        from fusiond.offline import plotting
+        from fusiond.analysis import plotting
 
         plotting.check_format(arguments.plot)
     if arguments.compare and any(map(_is_pipe, (arguments.input, arguments.truth))):
@@ -89,7 +89,7 @@ def _is_pipe(name: str | None) -> bool:
 
 
 def _evaluate(arguments: argparse.Namespace, alone: str | None = None) -> "Evaluation":
-    from fusiond.offline.evaluation import Evaluation
+    from fusiond.analysis.evaluation import Evaluation
 
     with files.playing(arguments, alone) as playback:
         return Evaluation(playback, arguments.truth, arguments.cutoff, arguments.smooth)

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from fusiond.cli import options, printable
 
 if TYPE_CHECKING:
-    from fusiond.offline.playback import Playback
-    from fusiond.offline.readers import Progress
+    from fusiond.analysis.playback import Playback
+    from fusiond.files.readers import Progress
 
 PATIENCE = 1.0  # s before a job counts as long
 
@@ -64,7 +64,7 @@ def progress_bar(title: str, shown: bool = True) -> "Iterator[Progress]":
 def playing(
     arguments: argparse.Namespace, alone: str | None = None, bar: bool = True
 ) -> "Iterator[Playback]":
-    from fusiond.offline.playback import Playback
+    from fusiond.analysis.playback import Playback
 
     with progress_bar(printable(alone or "tracking"), bar) as progress:
         yield Playback(

@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fusiond.offline.errors import InputError
-    from fusiond.offline.readers import read_messages
+    from fusiond.files.errors import InputError
+    from fusiond.files.readers import read_messages
 
     endpoint, credentials = options.connection(arguments, "input")
     messages, sent = read_messages(arguments.input, _warn), 0

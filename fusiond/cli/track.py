@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     files.spare_the_collector()
-    from fusiond.offline.writers import write_csv, write_json_lines
+    from fusiond.files.writers import write_csv, write_json_lines
 
     write = write_csv if arguments.format == "csv" else write_json_lines
     with files.playing(arguments, bar=not sys.stdout.isatty()) as playback:

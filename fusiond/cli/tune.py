@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from fusiond.cli import files, printable
 from fusiond.cli.screen import table
-from fusiond.offline.errors import InputError
+from fusiond.files.errors import InputError
 
 if TYPE_CHECKING:
-    from fusiond.offline.tuning import Tuning
-    from fusiond.offline.tuning.findings import Finding
+    from fusiond.analysis.tuning import Tuning
+    from fusiond.analysis.tuning.findings import Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     files.spare_the_collector()
+    from fusiond.analysis.tuning import tune
+    from fusiond.analysis.tuning.sample import read_sample
     from fusiond.config import load_config
-    from fusiond.offline.tuning import tune
-    from fusiond.offline.tuning.sample import read_sample
 
     sample = read_sample(arguments.input, arguments.config and load_config(arguments.config), files.warn)
     with files.progress_bar("tuning") as progress:

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 
 from fusiond.cli import options, printable
 from fusiond.client import Receiver
-from fusiond.offline.errors import InputError
+from fusiond.files.errors import InputError
 
 
 def add_port(parser: argparse.ArgumentParser) -> None:
@@ -68,8 +68,8 @@ def _show_daemon(arguments: argparse.Namespace, listener: socket.socket) -> None
 
 
 def _show_file(arguments: argparse.Namespace, listener: socket.socket) -> None:
-    from fusiond.offline.playback import Playback
-    from fusiond.offline.truth import read_truth
+    from fusiond.analysis.playback import Playback
+    from fusiond.files.truth import read_truth
     from fusiond.viewer.film import Film
     from fusiond.viewer.server import serving
     from fusiond.viewer.shooting import shoot

@@ -1,4 +1,4 @@
-"""The process that writes MCAP files under a quota. `fusiond.offline.recording` reads them.
+"""The process that writes MCAP files under a quota. `fusiond.files.recording` reads them.
 
 It takes batches of records on standard input until that ends, and reports its state on standard output.
 """

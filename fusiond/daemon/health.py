@@ -10,7 +10,7 @@ from fusiond.config.sensors import Detector, Sensor
 from fusiond.messages import SensorReport
 
 if TYPE_CHECKING:
-    from fusiond.tracking.tracker import Tracker
+    from fusiond.tracker import Tracker
 
 FINE, NEVER_HEARD, SILENT = "fine", "never heard", "silent"
 WRONG_CLOCK, LATE, REFUSED, NO_POSE = "wrong clock", "late", "refused", "no pose"

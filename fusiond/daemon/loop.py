@@ -17,7 +17,7 @@ from fusiond.daemon.recorder import Recorder
 from fusiond.messages import MessageError, Scan, TrackFrame
 
 if TYPE_CHECKING:
-    from fusiond.tracking.tracker import Tracker
+    from fusiond.tracker import Tracker
 
 CHORE_INTERVAL = 0.04  # s
 PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts

@@ -23,7 +23,7 @@ from fusiond.daemon.systemd import Notifier
 
 if TYPE_CHECKING:
     from fusiond.daemon.metrics import Metrics
-    from fusiond.tracking.tracker import Tracker
+    from fusiond.tracker import Tracker
 
 STATUS_INTERVAL = 1.0  # s
 RELOADABLE = {("input", "max_wait"), ("security", "allowed_clients")}  # of the daemon's own tables

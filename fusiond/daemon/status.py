@@ -11,7 +11,7 @@ from fusiond.daemon.recorder import Recorder
 from fusiond.messages import TRACK_ROW
 
 if TYPE_CHECKING:
-    from fusiond.tracking.tracker import Tracker
+    from fusiond.tracker import Tracker
 
 TROUBLE_LASTS = 5.0  # s for which a passing trouble still counts against health
 

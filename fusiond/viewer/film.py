@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import msgpack
 
-from fusiond.offline.errors import InputError
+from fusiond.files.errors import InputError
 from fusiond.viewer.server import TRAIL_POINTS, TRAIL_STEP, Question, frame_of
 from fusiond.viewer.situation import Snapshot
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fusiond import wire
+from fusiond.analysis.playback import Playback
 from fusiond.daemon.health import Health
+from fusiond.files.truth import TruthFrame
 from fusiond.messages import TrackFrame
-from fusiond.offline.playback import Playback
-from fusiond.offline.truth import TruthFrame
 from fusiond.viewer.situation import Situation, Snapshot
 
 MIN_STEP = 0.01  # s between snapshots

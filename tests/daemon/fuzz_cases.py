@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fusiond.intake import screen
 from fusiond.jit import compiled
-from fusiond.tracking.intake import screen
 from tests.daemon.hostile import CONFIGS, EDGES, KEYS, ODDITIES, Probe, mutated, sound, stream
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

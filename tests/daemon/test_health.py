@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fusiond import MessageError, Tracker
 from fusiond.daemon.health import Health
-from fusiond.offline.readers import read_messages
+from fusiond.files.readers import read_messages
 from fusiond.sim import Scene
 from tests.processes import Daemon, free_port, fusiond, wait_until
 

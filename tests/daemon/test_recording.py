@@ -11,8 +11,8 @@ import pytest
 from mcap.reader import make_reader
 
 from fusiond.daemon.archive import Archive
-from fusiond.offline.errors import InputError
-from fusiond.offline.recording import Reload, Start, read_recording
+from fusiond.files.errors import InputError
+from fusiond.files.recording import Reload, Start, read_recording
 from fusiond.sim import Scene
 from tests.processes import Daemon, fusiond, wait_until
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tomli
 
-from fusiond.offline.evaluation import Evaluation
-from fusiond.offline.playback import Playback
+from fusiond.analysis.evaluation import Evaluation
+from fusiond.analysis.playback import Playback
 from fusiond.sim import Scene
 from tests.conftest import ROOT
 from tests.filters.problems import particles

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fusiond import load_config
-from fusiond.offline import smoothing
-from fusiond.offline.evaluation import Evaluation
-from fusiond.offline.playback import Playback
+from fusiond.analysis import smoothing
+from fusiond.analysis.evaluation import Evaluation
+from fusiond.analysis.playback import Playback
 from fusiond.sim import Scene
 from tests.filters import textbook
 from tests.tracking import world

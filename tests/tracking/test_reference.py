@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fusiond.offline.playback import Playback
+from fusiond.analysis.playback import Playback
 from scripts import accuracy
 from tests.tracking.world import delayed, follow, ids, singles, states
 

@@ -11,8 +11,8 @@ import aiohttp
 import pytest
 
 from fusiond import Tracker
-from fusiond.offline.playback import Playback
-from fusiond.offline.truth import read_truth
+from fusiond.analysis.playback import Playback
+from fusiond.files.truth import read_truth
 from fusiond.sim import Scene
 from fusiond.viewer import film
 from fusiond.viewer.server import Question

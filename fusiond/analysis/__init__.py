@@ -1,0 +1,1 @@
+"""What is worked out from a whole file: scoring, smoothing and tuning."""

@@ -1,0 +1,71 @@
+"""Where a sensor sees, as far as the recording shows."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusiond.analysis.tuning.chains import Chains
+from fusiond.analysis.tuning.findings import Finding
+from fusiond.analysis.tuning.sample import Points, local_points
+from fusiond.config import Config
+from fusiond.config.sensors import FieldOfView
+
+MARGIN = 1.05  # beyond the widest and the farthest detection
+STRAYS = 0.001  # the share of detections that may lie outside all the same
+MIN_UNSEEN_OBJECTS = 3
+MIN_UNSEEN_SHARE = 0.1  # of the tracks' time in the configured view
+SCENERY_SHARE = 0.15  # of a sensor's tracked detections
+
+
+def tracks_from(chains: Chains, name: str) -> Points:
+    """The trajectories in a sensor's frame."""
+    placed = chains.sample.platform.at(chains.trajectories.t).carrying(chains.sample.config.detectors[name])
+    return np.asarray((chains.trajectories.position - placed.position) / placed.heading)
+
+
+def in_view(local: Points, fov: FieldOfView) -> NDArray[np.bool_]:
+    within = (fov.min_range <= abs(local)) & (abs(local) <= (fov.max_range or math.inf))
+    return np.asarray(within & (abs(np.angle(local)) <= fov.half_angle))
+
+
+def fit_field_of_view(chains: Chains, name: str) -> list[Finding]:
+    """Narrows it where other sensors followed several objects and this one reported nothing at all.
+
+    Left as it was, those objects would pass for misses and pull the detection probability down.
+    """
+    sensor, paths = chains.sample.config.detectors[name], chains.trajectories
+    seen, local = local_points(chains.sample.streams[name].z, sensor), tracks_from(chains, name)
+    others = [hits.rows for other, hits in chains.hits.items() if other != name]
+    rows = np.concatenate([np.empty(0, np.intp), *others])
+    rows, findings = rows[in_view(local[rows], sensor.fov)], []
+    for key, own, theirs, least in (
+        ("max_range", abs(seen), abs(local[rows]), sensor.fov.min_range + 1e-3),
+        ("half_angle", abs(np.angle(seen)), abs(np.angle(local[rows])), 1e-3),
+    ):
+        edge = float(f"{MARGIN * np.quantile(own, 1 - STRAYS):.3g}")
+        beyond = rows[theirs > edge]
+        several = len(np.unique(paths.track[beyond])) >= MIN_UNSEEN_OBJECTS
+        if several and len(beyond) > MIN_UNSEEN_SHARE * len(rows) and edge > least:
+            note = "it saw nothing beyond, where others did"
+            findings.append(Finding(("sensors", name, "fov", key), getattr(sensor.fov, key), edge, note=note))
+    return findings
+
+
+def suspect_scenery(chains: Chains, original: Config, name: str) -> list[Finding]:
+    """Points to `trusted_range` if much is tracked far beyond what other sensors bear out.
+
+    It is not set, since only the user knows whether what stands out there matters.
+    """
+    paths, hits = chains.trajectories, chains.hits[name]
+    others = [paths.track[found.rows] for other, found in chains.hits.items() if other != name]
+    if original.detectors[name].trusted_range or not others:
+        return []
+    shared = np.isin(paths.track[hits.rows], np.concatenate(others))
+    ranges = abs(tracks_from(chains, name)[hits.rows])
+    if not shared.any():
+        return []
+    reach = float(f"{1.25 * np.quantile(ranges[shared], 0.9):.2g}")
+    share = float(np.mean(~shared & (ranges > reach)))
+    note = f"{share:.0%} of what it tracks lies beyond {reach:g} m; if that is shore or echoes, set {reach:g}"
+    return [Finding(("sensors", name, "trusted_range"), None, None, note=note)] * (share > SCENERY_SHARE)

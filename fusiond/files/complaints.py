@@ -1,0 +1,51 @@
+"""Tells the user, line by line, what in a file could not be used."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from fusiond.files.entries import place
+from fusiond.files.errors import InputError
+from fusiond.files.text import Location
+
+MAX_WARNINGS = 10  # of each cause; the rest are only counted
+
+Warn = Callable[[str], None]
+
+
+class Complaints:
+    """Warnings are held until the file proves of some use, so that a useless one gets a single message."""
+
+    def __init__(self, path: Location, warn: Warn | None) -> None:
+        self.holding = True
+        self._path, self._warn = path, warn
+        self._told: Counter[str] = Counter()
+        self._held: list[str] = []
+
+    def add(self, cause: str, line: int | str, sensor: str | None, detail: object) -> None:
+        self._told[cause] += 1
+        if self._told[cause] <= MAX_WARNINGS:
+            self.say(f"{place(line)}: {sensor}: {detail}" if sensor else f"{place(line)}: {detail}")
+
+    def has(self, cause: str) -> bool:
+        return cause in self._told
+
+    def say(self, text: str) -> None:
+        if self.holding:
+            self._held.append(text)
+        elif self._warn:
+            self._warn(f"{self._path}: {text}")
+
+    def release(self) -> None:
+        self.holding = False
+        for text in self._held:
+            self.say(text)
+        self._held.clear()
+
+    def summarise(self, what: str, counts: Mapping[str, int]) -> None:
+        if counts:
+            causes = ", ".join(f"{count} {cause}" for cause, count in counts.items())
+            self.say(f"{what}: {sum(counts.values())} ({causes})")
+
+    def useless(self) -> InputError:
+        first = self._held[0] if self._held else "it has no lidar or radar message"
+        return InputError(f"{self._path}: nothing could be fused: {first}")

@@ -1,0 +1,117 @@
+"""Streams a file of input messages. The format is told from the content, not from the name."""
+
+import io
+import os
+import reprlib
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from fusiond.config import Config, plugins
+from fusiond.files import udacity
+from fusiond.files.complaints import Warn
+from fusiond.files.csv_messages import read_csv
+from fusiond.files.entries import Entry, place
+from fusiond.files.errors import InputError
+from fusiond.files.recording import Reload, Start, is_recording, read_recording
+from fusiond.files.tables import Table
+from fusiond.files.text import (
+    MAX_TITLE_LINES,
+    Lines,
+    Location,
+    numbered_lines,
+    opened,
+    parse_json,
+    speller,
+    starts_json,
+    with_lower_keys,
+)
+from fusiond.messages import MessageError
+
+Progress = Callable[[int, int], None]  # bytes read, and of how many
+
+
+def read_entries(
+    path: Location,
+    sensors: Collection[str] = (),
+    progress: Progress | None = None,
+    warn: Warn | None = None,
+) -> Iterator[Entry]:
+    """Every message of a file in order, with its line. `sensors` are the configured names."""
+    if is_recording(path):
+        yield from _numbered(read_recording(path, warn))
+        return
+    with opened(path) as file:
+        entries = _read_text(numbered_lines(file), sensors)
+        yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
+
+
+def read_messages(
+    path: Location, warn: Warn | None = None, sensors: Collection[str] = ()
+) -> Iterator[dict[str, Any]]:
+    """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
+    for line, message, _ in read_entries(path, sensors, warn=warn):
+        if isinstance(message, dict):
+            yield message
+        elif not isinstance(message, Start | Reload):
+            cause = message if isinstance(message, MessageError) else "not a map"
+            if not warn:
+                raise InputError(f"{path}: {place(line)}: {cause}")
+            warn(f"{path}: {place(line)}: {cause}")
+
+
+def trusted_config(path: Location, record: Start | Reload) -> Config:
+    """A recording's own configuration. Opening a file must not run code that the file names."""
+    if keys := plugins.named_in(record.config):
+        raise InputError(f"{path}: its {keys[0]} names code to run; give the configuration with --config")
+    return record.config
+
+
+def _numbered(records: Iterator[Any]) -> Iterator[Entry]:
+    number = 0
+    for record in records:
+        number += not isinstance(record, Start | Reload)
+        yield Entry(f"message {number}", record)
+
+
+def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
+    titles: list[tuple[int, str]] = []
+    for number, line in islice(lines, MAX_TITLE_LINES):
+        if starts_json(number, line):
+            cut_off = [title for title in titles if title[1].endswith("}")]
+            return _read_json(chain(cut_off, [(number, line)], lines), sensors)
+        if udacity.FIRST_LINE.match(line):
+            return udacity.read_udacity(chain([(number, line)], lines))
+        if table := Table.find(line, ("sensor", "t")):
+            return read_csv(table, lines, sensors)
+        titles.append((number, line[-200:] if line.endswith("}") else line[:200]))
+    if not titles:
+        raise InputError("the file is empty")
+    for number, line in titles:
+        if table := Table.find(line, ("px", "py")) or Table.find(line, ("rho", "phi")):
+            missing = " and no column ".join(key for key in ("sensor", "t") if key not in table.names)
+            raise InputError(f"line {number}: the header has no column {missing}")
+    raise InputError(
+        f"line {titles[0][0]}: {reprlib.repr(titles[0][1])} is not a JSON object, an L or R line,"
+        " or a CSV header with the columns sensor and t"
+    )
+
+
+def _read_json(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
+    spell = speller(sensors)
+    for number, line in lines:
+        message = parse_json(line)
+        if type(message) is dict:
+            if not ("sensor" in message and "t" in message):
+                message = with_lower_keys(message)
+            if type(sensor := message.get("sensor")) is str and sensor not in sensors:
+                message["sensor"] = spell(sensor)
+        yield Entry(number, message)
+
+
+def _with_progress(entries: Iterator[Entry], file: io.BufferedReader, progress: Progress) -> Iterator[Entry]:
+    size = os.fstat(file.fileno()).st_size
+    for entry in entries:
+        if not file.closed:
+            progress(file.tell(), size)
+        yield entry

@@ -1,0 +1,124 @@
+"""What the text formats share: numbered lines, JSON, and numbers with either decimal mark."""
+
+import io
+import json
+import re
+import reprlib
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import orjson
+
+from fusiond.files.errors import InputError
+from fusiond.messages import MessageError
+
+Location = str | PathLike[str]
+Lines = Iterator[tuple[int, str]]
+
+MAX_LINE = 64 << 20  # characters; a picture of the most tracks there can be fits
+MAX_TITLE_LINES = 100
+_ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)[,;\t]")  # a spreadsheet's, and no comment
+_SPREAD_JSON = re.compile(r"\s*(\[\s*(\{.*)?|\{)")
+_ROUNDED_TIME = re.compile(r"\s*\d([.,]\d{1,5})?E\+(0[6-9]|1\d)\s*")
+
+
+@contextmanager
+def opened(path: Location) -> Iterator[io.BufferedReader]:
+    """The file, or standard input for `-`. Errors while it is open come out as InputError with its name."""
+    try:
+        with open(sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def numbered_lines(file: io.BufferedReader) -> Lines:
+    """The lines that are neither blank nor comments, stripped. A damaged byte spoils its own line only.
+
+    The first may be a comment, since numpy writes a table's header as one.
+    """
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(iter(partial(text.readline, MAX_LINE), ""), 1):
+        if len(line) == MAX_LINE:
+            raise InputError(f"line {number} is longer than the limit of {MAX_LINE} characters")
+        if number == 1 and "\0" in line:
+            raise InputError("line 1 is not UTF-8 text; save the file as UTF-8")
+        line = line.strip(" \r\n\x1a\ufeff")
+        if line and not line.isspace() and (line[0] != "#" or number == 1 or _ERROR_CELL.match(line)):
+            yield number, line
+
+
+def starts_json(number: int, line: str) -> bool:
+    """Whether JSON Lines begin here. Raises InputError for JSON that is laid out otherwise."""
+    if _SPREAD_JSON.fullmatch(line):
+        raise InputError(
+            f"line {number}: this is JSON as one array or spread over lines; write one message a line,"
+            " as `jq -c` does"
+        )
+    return line.lstrip().startswith("{")
+
+
+def parse_json(line: str) -> Any:
+    """The line's value, or a MessageError."""
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        try:
+            return json.loads(line)  # Python writes NaN, which should cost a scan one row and no more
+        except (ValueError, RecursionError):
+            return MessageError("malformed", f"not one JSON object: {error.msg} at column {error.colno}")
+
+
+def with_lower_keys(value: Any) -> Any:
+    return {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def speller(sensors: Collection[str]) -> Callable[[str], str]:
+    """Turns a sensor's name in any letter case into the configured one."""
+    names = {name.casefold(): name for name in sensors}
+    return lambda name: name if name in sensors else names.get(name.strip().casefold(), name)
+
+
+class Numbers:
+    """Reads one file's numbers. It may use decimal points or commas; with both, 1,234 is ambiguous."""
+
+    def __init__(self) -> None:
+        self._unseen = ".,"
+        self._example = ""  # of the mark that was seen
+
+    def parse(self, cells: Sequence[str], lines: Iterable[int]) -> list[Any]:
+        """Floats, and None for empty cells. Raises ValueError if a cell is no number."""
+        plain, joined = cells, "".join(cells)
+        if "," in joined or "\u2212" in joined:
+            plain = [cell.replace(",", ".").replace("\u2212", "-") for cell in cells]
+        values = [float(cell) if cell else None for cell in plain]
+        for mark in self._unseen:
+            if mark in joined:
+                line, cell = next(pair for pair in zip(lines, cells, strict=False) if mark in pair[1])
+                example = f"{reprlib.repr(cell)} at line {line}"
+                if self._example:
+                    raise InputError(
+                        f"{self._example} and {example} have different decimal marks;"
+                        " use one, and no thousands separators"
+                    )
+                self._unseen, self._example = self._unseen.replace(mark, ""), example
+        return values
+
+    def cell(self, cell: str, key: str, line: int) -> Any:
+        try:
+            return self.parse((cell,), (line,))[0]
+        except InputError:
+            raise
+        except ValueError:
+            raise MessageError("wrong_type", f"{key} should be a number, not {reprlib.repr(cell)}") from None
+
+
+def check_time(cell: str, line: int) -> None:
+    if "E" in cell and _ROUNDED_TIME.fullmatch(cell):
+        raise InputError(f"line {line}: a spreadsheet has rounded the time to {cell}; save all its digits")

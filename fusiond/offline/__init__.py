@@ -1,1 +1,0 @@
-"""Files: reading, playing through the engine, scoring and tuning."""

@@ -1,0 +1,1 @@
+"""Where a message belongs in time: clocks, poses and rewinding."""
