@@ -13,19 +13,10 @@ from fusiond.files.complaints import Warn
 from fusiond.files.csv_messages import read_csv
 from fusiond.files.entries import Entry, place
 from fusiond.files.errors import InputError
+from fusiond.files.jsonl import read_json_lines
 from fusiond.files.recording import Reload, Start, is_recording, read_recording
 from fusiond.files.tables import Table
-from fusiond.files.text import (
-    MAX_TITLE_LINES,
-    Lines,
-    Location,
-    numbered_lines,
-    opened,
-    parse_json,
-    speller,
-    starts_json,
-    with_lower_keys,
-)
+from fusiond.files.text import MAX_TITLE_LINES, Lines, Location, numbered_lines, opened, starts_json
 from fusiond.messages import MessageError
 
 Progress = Callable[[int, int], None]  # bytes read, and of how many
@@ -79,7 +70,7 @@ def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
     for number, line in islice(lines, MAX_TITLE_LINES):
         if starts_json(number, line):
             cut_off = [title for title in titles if title[1].endswith("}")]
-            return _read_json(chain(cut_off, [(number, line)], lines), sensors)
+            return read_json_lines(chain(cut_off, [(number, line)], lines), sensors)
         if udacity.FIRST_LINE.match(line):
             return udacity.read_udacity(chain([(number, line)], lines))
         if table := Table.find(line, ("sensor", "t")):
@@ -95,18 +86,6 @@ def _read_text(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
         f"line {titles[0][0]}: {reprlib.repr(titles[0][1])} is not a JSON object, an L or R line,"
         " or a CSV header with the columns sensor and t"
     )
-
-
-def _read_json(lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
-    spell = speller(sensors)
-    for number, line in lines:
-        message = parse_json(line)
-        if type(message) is dict:
-            if not ("sensor" in message and "t" in message):
-                message = with_lower_keys(message)
-            if type(sensor := message.get("sensor")) is str and sensor not in sensors:
-                message["sensor"] = spell(sensor)
-        yield Entry(number, message)
 
 
 def _with_progress(entries: Iterator[Entry], file: io.BufferedReader, progress: Progress) -> Iterator[Entry]:
