@@ -1,12 +1,11 @@
 """Measures how well `fusiond tune` recovers simulated sensors, and what it gains on the reference recordings.
 
-python scripts/tuning_accuracy.py [--seeds 5] [--first-seed 0] [KIND ...]
+python -m scripts.tuning_accuracy [--seeds 5] [--first-seed 0] [KIND ...]
 """
 
 import argparse
 import json
 import math
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -19,8 +18,8 @@ from fusiond.analysis.tuning import tune
 from fusiond.analysis.tuning.sample import read_sample
 from fusiond.config import load_config
 from fusiond.sim import Scene
+from scripts.reference import DATA, ROOT
 
-DATA = Path(os.environ.get("FUSIOND_DATA", Path(__file__).resolve().parents[2] / "shared"))
 KINDS = {
     "standing": {},
     "moving": {"moving": True},
@@ -94,7 +93,7 @@ def trial(kind, seed, folder):
 
 
 def udacity():
-    configs = {"udacity.toml": Path(__file__).resolve().parents[1] / "config/udacity.toml", "none": None}
+    configs = {"udacity.toml": ROOT / "config/udacity.toml", "none": None}
     for path in sorted((DATA / "udacity").glob("*.txt")):
         for name, config in configs.items():
             before, after = (math.hypot(*scores(path, c)["rmse"][:2]) for c in (config, tuned(path, config)))

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from fusiond.analysis.matching import Floats
 from fusiond.analysis.playback import Playback
-from fusiond.analysis.scoring import Floats, Scorer
-from fusiond.files.batches import BATCH_ROWS, Batch, batches
-from fusiond.files.errors import InputError
+from fusiond.analysis.scoring import Scorer, by_time, in_batches
+from fusiond.files.batches import Batch, batches
 from fusiond.files.text import Location
-from fusiond.files.truth import TruthFrame, read_truth
-from fusiond.messages import TRACK_ROW, SensorReport, TrackFrame
+from fusiond.files.truth import Rules, TruthFrame, read_rules, read_truth
+from fusiond.messages import SensorReport, TrackFrame
 
-SAME_TIME = 1e-5  # s by which a picture may follow a truth frame and still count as at or before it
 CENSUS_INTERVAL = 0.01  # s
 SHORT_LIFE = 1.0  # s
 MAX_TRAIL_POINTS = 200_000
@@ -50,28 +49,30 @@ class Trails:
 
 
 class Evaluation:
-    """Plays a file to its end. A Udacity file's own truth is used unless `truth` names another."""
+    """Plays a file to its end. A Udacity file's own truth is used unless `truth` names another.
+
+    A `cutoff` takes the place of the one in the truth's rules.
+    """
 
     def __init__(
-        self, playback: Playback, truth: Location | None = None, cutoff: float = 2.0, smooth: bool = False
+        self,
+        playback: Playback,
+        truth: Location | None = None,
+        cutoff: float | None = None,
+        smooth: bool = False,
     ) -> None:
-        self.scorer = Scorer(cutoff, ungated=truth is None)
+        rules = Rules() if truth is None else read_rules(truth)
+        self.scorer = Scorer(rules._replace(cutoff=cutoff or rules.cutoff), ungated=truth is None)
         self.track_trails, self.true_trails = Trails(), Trails()
         self.census = array("d")  # pairs of a time and the number of tracks then
         self._playback, self._truth_path = playback, truth
         self._ages: dict[int, dict[int, float]] = {}  # by epoch and id
         self._own_truth: deque[TruthFrame | None] = deque()  # one for each picture under way
-        self._truths: list[TruthFrame] = []  # waiting to be scored against `_pictures_due`
-        self._pictures_due: list[TrackFrame] = []
-        self._rows_due = 0
         pictures = self._counted(playback.smoothed(self._pictures()) if smooth else self._pictures())
-        if truth is None:
-            for picture in pictures:
-                if frame := self._own_truth.popleft():
-                    self._score(frame, picture)
-            self._score_due()
-        else:
-            self._score_by_time(read_truth(truth), pictures)
+        own = ((frame, picture) for picture in pictures if (frame := self._own_truth.popleft()))
+        for truths, batch in in_batches(own if truth is None else by_time(read_truth(truth), pictures)):
+            self.scorer.add(truths, batch)
+            self._note_truth(truths)
 
     def result(self) -> dict[str, Any]:
         lives = np.array([age for ages in self._ages.values() for age in ages.values()])
@@ -121,39 +122,11 @@ class Evaluation:
         table = batch.table
         self.track_trails.add(batch.counts, table["id"] + (len(self._ages) << 32), table["px"], table["py"])
 
-    def _score_by_time(self, truth: Iterator[TruthFrame], pictures: Iterator[TrackFrame]) -> None:
-        frame: TruthFrame | None = next(truth)
-        latest, first = TrackFrame(0, 0, 0.0, b"", (), {}), math.inf
-        for picture in pictures:
-            while frame and picture.t > frame.t + SAME_TIME:
-                self._score(frame, latest)
-                frame = next(truth, None)
-            latest, first = picture, min(first, picture.t or math.inf)
-        while frame:
-            self._score(frame, latest)
-            frame = next(truth, None)
-        self._score_due()
-        times = self.scorer.times
-        if times[0] > latest.t + 1.0 or times[-1] < min(first, latest.t) - 1.0:
-            raise InputError(
-                f"{self._truth_path}: its times, {times[0]:.3f} to {times[-1]:.3f},"
-                f" lie outside the input's, {first:.3f} to {latest.t:.3f}"
-            )
-
-    def _score(self, truth: TruthFrame, picture: TrackFrame) -> None:
-        self._truths.append(truth)
-        self._pictures_due.append(picture)
-        self._rows_due += 1 + len(truth.ids) + len(picture.rows) // TRACK_ROW.itemsize
-        if self._rows_due >= 4 * BATCH_ROWS:
-            self._score_due()
-
-    def _score_due(self) -> None:
-        if truths := self._truths:
-            self.scorer.add(truths, Batch.of(self._pictures_due))
-            x, y, *_ = np.concatenate([truth.states for truth in truths]).T
-            names = [hash(name) for truth in truths for name in truth.ids]
-            self.true_trails.add([len(truth.ids) for truth in truths], names, x, y)
-        self._truths, self._pictures_due, self._rows_due = [], [], 0
+    def _note_truth(self, truths: list[TruthFrame]) -> None:
+        x, y, *_ = np.concatenate([truth.states for truth in truths]).T
+        # An object without an id is a line of its own, one point long.
+        names = [hash((t.t, n) if name is None else name) for t in truths for n, name in enumerate(t.ids)]
+        self.true_trails.add([len(truth.ids) for truth in truths], names, x, y)
 
 
 def _sensor_result(runs: list[SensorReport]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,9 @@ _SCORES = (
     ("  false", "d", "false"),
     ("  ID switches", "d", "switches"),
     ("recall", ".4f", "recall"),
+    ("RMSE of size (m)", ".3f", "size_rmse"),
+    ("RMSE of yaw (rad)", ".3f", "yaw_rmse"),
+    ("still tracks, mean", ".2f", "still"),
 )
 _STATISTICS = (
     ("tracks", "d", "tracks", "count"),
@@ -52,9 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cutoff",
         type=options.positive,
-        default=2.0,
         metavar="M",
-        help="metres beyond which a track does not match an object (default: 2)",
+        help="metres beyond which a track does not match an object (default: 2, or scoring.json's)",
     )
     parser.add_argument("--compare", action="store_true", help="also score each sensor alone")
     files.add_smooth(parser)
@@ -64,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     files.spare_the_collector()
-    if not 1e-6 <= arguments.cutoff <= 1e6:
+    if arguments.cutoff and not 1e-6 <= arguments.cutoff <= 1e6:
         raise InputError("--cutoff is between 1e-6 and 1e6 metres")
     if arguments.plot:
         from fusiond.analysis import plotting
@@ -99,9 +102,17 @@ def _lines(result: Result) -> list[str]:
     runs = {"fused": result} | {f"{name} alone": run for name, run in result.get("alone", {}).items()}
     scored = "gospa" in result
     title = f"cut-off {result['cutoff']:g} m" if scored else "no truth"
+    if result.get("moving"):
+        title += f", over {result['moving']:g} m/s"
+    absent = (
+        {key for key in ("size_rmse", "yaw_rmse", "still") if not any(map(itemgetter(key), runs.values()))}
+        if scored
+        else set()
+    )
     rows = [
         [label, *(_cell(run, style, *path) for run in runs.values())]
         for label, style, *path in (*(_SCORES if scored else ()), *_STATISTICS)
+        if path[0] not in absent
     ]
     sensors = [
         [name, *(_cell(sensor, style, key) for key, style in _SENSOR_COLUMNS.items())]

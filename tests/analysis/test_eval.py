@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from fusiond.analysis.scoring import Scorer
 from fusiond.files.batches import Batch
-from fusiond.files.truth import STATE_KEYS, TruthFrame
+from fusiond.files.truth import STATE_KEYS, Rules, TruthFrame
 from fusiond.messages import TRACK_ROW, TrackFrame
 from fusiond.sim import Scene
 from tests.conftest import ROOT
@@ -46,7 +46,7 @@ def crowd(seed, width):
             table[key] = column
         truths.append(TruthFrame(t, np.flatnonzero(there).tolist(), states[there]))
         pictures.append(TrackFrame(1, t, t, table.tobytes(), (), {}))
-    scorer = Scorer(2.0)
+    scorer = Scorer(Rules())
     for part in (slice(0, 1), slice(1, 30), slice(30, 31), slice(31, None)):
         scorer.add(truths[part], Batch.of(pictures[part]))
     return truths, pictures, scorer.result()
@@ -73,7 +73,7 @@ def test_a_crowd_scores_as_with_the_reference_scorer(data, seed):
     keys = ("id", *STATE_KEYS)
     truth = [
         {"t": t, "tracks": [dict(zip(keys, (id, *x), strict=True)) for id, x in zip(ids, rows, strict=True)]}
-        for t, ids, rows in truths
+        for t, ids, rows, *_ in truths
     ]
     score = runpy.run_path(data / "score.py")["score"]
     assert_agrees(ours, score(truth, [picture.to_message() for picture in pictures]))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fusiond.analysis.tuning.alignment import align
 from fusiond.analysis.tuning.chains import Chains
-from fusiond.analysis.tuning.coverage import fit_field_of_view, suspect_scenery
+from fusiond.analysis.tuning.coverage import fit_field_of_view
 from fusiond.analysis.tuning.findings import Finding, judge, measured
 from fusiond.analysis.tuning.fitting import Fit, fit
 from fusiond.analysis.tuning.lifecycle import fit_lifecycle
@@ -199,7 +199,6 @@ def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[st
         )
         seeing = chains.sample._replace(config=_applied(view, chains.sample.config))
         findings += view + _rates(chains._replace(sample=seeing), original, name)
-        findings += suspect_scenery(chains, original, name)
     return findings
 
 

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from fusiond.analysis.tuning.chains import Chains
 from fusiond.analysis.tuning.findings import Finding
 from fusiond.analysis.tuning.sample import Points, local_points
-from fusiond.config import Config
 from fusiond.config.sensors import FieldOfView
 
 MARGIN = 1.05  # beyond the widest and the farthest detection
 STRAYS = 0.001  # the share of detections that may lie outside all the same
 MIN_UNSEEN_OBJECTS = 3
 MIN_UNSEEN_SHARE = 0.1  # of the tracks' time in the configured view
-SCENERY_SHARE = 0.15  # of a sensor's tracked detections
 
 
 def tracks_from(chains: Chains, name: str) -> Points:
@@ -50,22 +48,3 @@ def fit_field_of_view(chains: Chains, name: str) -> list[Finding]:
             note = "it saw nothing beyond, where others did"
             findings.append(Finding(("sensors", name, "fov", key), getattr(sensor.fov, key), edge, note=note))
     return findings
-
-
-def suspect_scenery(chains: Chains, original: Config, name: str) -> list[Finding]:
-    """Points to `trusted_range` if much is tracked far beyond what other sensors bear out.
-
-    It is not set, since only the user knows whether what stands out there matters.
-    """
-    paths, hits = chains.trajectories, chains.hits[name]
-    others = [paths.track[found.rows] for other, found in chains.hits.items() if other != name]
-    if original.detectors[name].trusted_range or not others:
-        return []
-    shared = np.isin(paths.track[hits.rows], np.concatenate(others))
-    ranges = abs(tracks_from(chains, name)[hits.rows])
-    if not shared.any():
-        return []
-    reach = float(f"{1.25 * np.quantile(ranges[shared], 0.9):.2g}")
-    share = float(np.mean(~shared & (ranges > reach)))
-    note = f"{share:.0%} of what it tracks lies beyond {reach:g} m; if that is shore or echoes, set {reach:g}"
-    return [Finding(("sensors", name, "trusted_range"), None, None, note=note)] * (share > SCENERY_SHARE)

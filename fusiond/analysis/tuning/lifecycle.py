@@ -15,7 +15,7 @@ from fusiond.analysis.tuning.settings import replaced, value_of
 from fusiond.analysis.tuning.trajectories import pictures
 from fusiond.config import Config
 from fusiond.files.batches import Batch
-from fusiond.files.truth import TruthFrame
+from fusiond.files.truth import Rules, TruthFrame
 
 LASTING = 20  # detections, with which a track counts in hindsight as an object's
 FLEETING_SHARE = 0.1  # of all the tracks' time, below which there is nothing to gain
@@ -60,7 +60,7 @@ def _errors(chains: Chains, config: Config, rows: Indices) -> int:
         position = paths.moved(rows[start:end], t)
         states = np.column_stack([position.real, position.imag, np.full((end - start, 2), np.nan)])
         truths.append(TruthFrame(t, paths.track[rows[start:end]].tolist(), states))
-    scorer = Scorer(max(2.0, 10 * float(np.sqrt(np.quantile(paths.variance[rows], 0.9)))))
+    scorer = Scorer(Rules(max(2.0, 10 * float(np.sqrt(np.quantile(paths.variance[rows], 0.9))))))
     scorer.add(truths, Batch.of(live))
     result = scorer.result()
     return int(result["missed"] + result["false"])
