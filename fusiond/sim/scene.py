@@ -4,20 +4,18 @@ import heapq
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import orjson
-import tomli_w
 from pydantic import Field
 
-from fusiond.config.section import Coordinate, NonNegative, Positive, Probability, Section
+from fusiond.config.section import Coordinate, Positive, Probability
+from fusiond.sim.scenario import Message, Scenario
 from fusiond.sim.sensors import Columns, Detector
 from fusiond.sim.world import TICK, World
 
-Message = dict[str, Any]
 Delay = Annotated[float, Field(ge=0, le=25)]
 
 SCHEDULE = {"ego": (0.0, 0.02), "lidar": (0.0, 0.1), "radar": (0.035, 0.075)}  # first message and period, s
@@ -25,15 +23,13 @@ MAX_OBJECTS = 25_000  # so that a scan with its clutter stays under the limit on
 RANGE_MARGIN = 5.0  # m that the sensors see beyond the scene's edge
 
 
-class Scene(Section):
+class Scene(Scenario):
     """Objects that cruise, turn, brake, appear and vanish, seen by a lidar and a radar.
 
     Equal settings give equal scenes. The objects depend on `seed`, `objects`, `spacing` and `moving` alone.
     """
 
-    seed: int = Field(0, ge=0, description="picks the scene")
     objects: int = Field(20, ge=0, le=MAX_OBJECTS, description="how many there are at any time")
-    duration: float = Field(30.0, gt=0, allow_inf_nan=True, description="seconds; inf never ends")
     spacing: Positive = Field(15.0, description="the scene's radius in metres over the root of `objects`")
     clutter: float | None = Field(
         None, ge=0, le=20_000, description="false detections a scan; half of `objects` unless given"
@@ -61,7 +57,6 @@ class Scene(Section):
     form: Literal["lists", "bins", "single"] = Field(
         "lists", description="scans as lists or binary columns, or one detection a message"
     )
-    start: Annotated[NonNegative, Field(le=1e10)] = Field(1.8e9, description="the time at which it begins")
 
     @property
     def radius(self) -> float:
@@ -69,7 +64,6 @@ class Scene(Section):
         return self.spacing * math.sqrt(max(self.objects, 1))
 
     def config(self) -> dict[str, Any]:
-        """The tables of a configuration that describes the sensors truly."""
         sensors: dict[str, dict[str, Any]] = {
             name: {
                 "kind": name,
@@ -89,12 +83,7 @@ class Scene(Section):
             return {"tracker": {"max_lateness": lateness}, "sensors": sensors}
         return {"sensors": sensors}
 
-    def messages(self) -> Iterator[Message]:
-        """The input messages, in the order of their arrival."""
-        return (message for _, message in self.arrivals())
-
     def arrivals(self) -> Iterator[tuple[float, Message]]:
-        """Each message, with the seconds into the scene at which it arrives."""
         random, serial = self._random("delay"), count()
         under_way: list[tuple[float, int, Message]] = []
         for t, name, messages in self._measurements():
@@ -108,7 +97,6 @@ class Scene(Section):
         yield from (entry[::2] for entry in sorted(under_way))
 
     def truth(self) -> Iterator[Message]:
-        """Where the objects are, ten times a second, in the form of `tracks` messages."""
         world = self._world()
         for t, _ in self._times("truth", 0.0, TICK):
             ids, position, velocity = world.objects(t)
@@ -119,24 +107,14 @@ class Scene(Section):
             ]
             yield {"t": self.start + t, "tracks": tracks}
 
-    def write(self, folder: Path) -> Path:
-        """Writes `messages.jsonl`, `truth.jsonl` and `config.toml` into the folder, and returns it."""
-        if math.isinf(self.duration) or self.form == "bins":
-            raise ValueError("a file can hold neither an endless scene nor binary columns")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "config.toml").write_text(tomli_w.dumps(self.config()))
-        for name, lines in (("messages", self.messages()), ("truth", self.truth())):
-            with (folder / f"{name}.jsonl").open("wb") as file:
-                file.writelines(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
-        return folder
+    def _saved_messages(self, folder: Path) -> Iterator[Message]:
+        if self.form == "bins":
+            raise ValueError("a file cannot hold binary columns")
+        return self.messages()
 
     @property
     def _max_range(self) -> float:
         return round(self.radius + RANGE_MARGIN, 1)
-
-    def _random(self, purpose: str) -> np.random.Generator:
-        # One stream each, so that changing one sensor leaves the objects and the other sensor as they were.
-        return np.random.default_rng([self.seed, *purpose.encode()])
 
     def _world(self) -> World:
         return World(self._random("world"), self.objects, self.radius, self.moving)
@@ -149,10 +127,6 @@ class Scene(Section):
             "radar": Detector(radar_std, self.radar_detection, clutter, self.radar_mount),
         }
         return {name: detector for name, detector in detectors.items() if self.sensors in (name, "both")}
-
-    def _times(self, name: str, first: float, period: float) -> Iterator[tuple[float, str]]:
-        times = (round(first + n * period, 6) for n in count())
-        return ((t, name) for t in takewhile(lambda t: t < self.duration, times))
 
     def _measurements(self) -> Iterator[tuple[float, str, list[Message]]]:
         world, detectors = self._world(), self._detectors()
