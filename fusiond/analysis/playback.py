@@ -8,7 +8,7 @@ from fusiond.config import ConfigSource, load_config
 from fusiond.files.complaints import Complaints, Warn
 from fusiond.files.entries import Entry
 from fusiond.files.readers import Progress, read_entries, trusted_config
-from fusiond.files.recording import Reload, Start
+from fusiond.files.recording import Reload, RunChoice, Start
 from fusiond.files.text import Location
 from fusiond.messages import MessageError, Scan, SensorReport, TrackFrame
 from fusiond.tracker import Tracker
@@ -32,13 +32,14 @@ class Playback:
         config: ConfigSource = None,
         *,
         alone: str | None = None,
+        run: RunChoice = "all",
         warn: Warn | None = None,
         progress: Progress | None = None,
         on_compile: Callable[[], None] | None = None,
     ) -> None:
         self.reports: dict[str, list[SensorReport]] = defaultdict(list)  # of each detector's finished runs
         self.refused: Counter[str] = Counter()  # messages that were not fused, by cause; whole at the end
-        self._path, self._alone, self._warn = path, alone, warn
+        self._path, self._alone, self._warn, self._run = path, alone, warn, run
         self._config = None if config is None else load_config(config)
         self._progress, self._on_compile = progress, on_compile
         self._complaints = Complaints(path, warn)
@@ -46,7 +47,7 @@ class Playback:
     def __iter__(self) -> Iterator[tuple[Tracker, Scan | None]]:
         config, complaints = self._config or load_config(), self._complaints
         tracker = None
-        for entry in read_entries(self._path, config.sensors, self._progress, self._warn):
+        for entry in read_entries(self._path, config.sensors, self._progress, self._warn, self._run):
             self.entry = line, message, _ = entry
             if type(message) is not dict or tracker is None:
                 tracker = self._prepare(tracker, message)

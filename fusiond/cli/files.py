@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 PATIENCE = 1.0  # s before a job counts as long
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
+def add_input(parser: argparse.ArgumentParser, run: str = "all") -> None:
     parser.add_argument(
         "input", metavar="INPUT", help="JSON Lines, CSV, Udacity text or a recording; - for standard input"
     )
     options.add_config(parser)
+    options.add_run(parser, run)
 
 
 def add_smooth(parser: argparse.ArgumentParser) -> None:
@@ -71,6 +72,7 @@ def playing(
             arguments.input,
             arguments.config,
             alone=alone,
+            run=arguments.run_choice,
             warn=None if alone else warn,
             progress=progress if sys.stderr.isatty() else None,
             on_compile=announce_compilation,

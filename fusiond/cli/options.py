@@ -15,6 +15,23 @@ def add_config(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML configuration")
 
 
+def add_run(parser: argparse.ArgumentParser, default: str = "all") -> None:
+    parser.add_argument(
+        "--run",
+        dest="run_choice",
+        type=_run_choice,
+        default=default,
+        metavar="N",
+        help=f"which run of a folder of recordings: a number from 1, newest or all (default: {default})",
+    )
+
+
+def _run_choice(text: str) -> int | str:
+    if not (text.isdecimal() or text in ("all", "newest")):
+        raise argparse.ArgumentTypeError(f"{text} is not a run's number, newest or all")
+    return int(text) if text.isdecimal() else text
+
+
 def positive(text: str) -> float:
     """An argument type: a finite number above zero."""
     if not 0 < float(text) < math.inf:

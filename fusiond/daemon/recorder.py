@@ -70,7 +70,7 @@ class Recorder:
             raise ModuleNotFoundError(name="mcap")
         self.problem: str | None = None
         self._directory = directory.absolute()
-        sizes = (str(int(mb * 2**20)) for mb in (config.record.quota_mb, config.record.file_mb))
+        sizes = (str(int(mb * 2**20)) for mb in (config.record.quota_mb or 1e9, config.record.file_mb))
         self._arguments = [str(self._directory), str(epoch), *sizes]
         self._writer = _Writer(self._arguments)
         self._records: list[int | bytes] = []  # channel, time and bytes, over and over

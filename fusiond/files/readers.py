@@ -5,6 +5,7 @@ import os
 import reprlib
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from fusiond.config import Config, plugins
@@ -14,7 +15,8 @@ from fusiond.files.csv_messages import read_csv
 from fusiond.files.entries import Entry, place
 from fusiond.files.errors import InputError
 from fusiond.files.jsonl import read_json_lines
-from fusiond.files.recording import Reload, Start, is_recording, read_recording
+from fusiond.files.pcd import with_clouds
+from fusiond.files.recording import Reload, RunChoice, Start, is_recording, read_recording
 from fusiond.files.tables import Table
 from fusiond.files.text import MAX_TITLE_LINES, Lines, Location, numbered_lines, opened, starts_json
 from fusiond.messages import MessageError
@@ -27,21 +29,23 @@ def read_entries(
     sensors: Collection[str] = (),
     progress: Progress | None = None,
     warn: Warn | None = None,
+    run: RunChoice = "all",
 ) -> Iterator[Entry]:
     """Every message of a file in order, with its line. `sensors` are the configured names."""
     if is_recording(path):
-        yield from _numbered(read_recording(path, warn))
+        yield from _numbered(read_recording(path, warn, run))
         return
     with opened(path) as file:
-        entries = _read_text(numbered_lines(file), sensors)
+        folder = Path(path).parent if file.seekable() and str(path) != "-" else None
+        entries = with_clouds(_read_text(numbered_lines(file), sensors), folder)
         yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
 
 
 def read_messages(
-    path: Location, warn: Warn | None = None, sensors: Collection[str] = ()
+    path: Location, warn: Warn | None = None, sensors: Collection[str] = (), run: RunChoice = "all"
 ) -> Iterator[dict[str, Any]]:
     """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
-    for line, message, _ in read_entries(path, sensors, warn=warn):
+    for line, message, _ in read_entries(path, sensors, warn=warn, run=run):
         if isinstance(message, dict):
             yield message
         elif not isinstance(message, Start | Reload):

@@ -3,9 +3,12 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -19,6 +22,7 @@ MAGIC = b"\x89MCAP0\r\n"
 MAX_RECORD_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
+RunChoice = int | Literal["all", "newest"]  # a folder's runs are numbered from 1, the oldest
 
 
 class Start(NamedTuple):
@@ -30,6 +34,19 @@ class Start(NamedTuple):
 
 class Reload(NamedTuple):
     config: Config
+
+
+class Run(NamedTuple):
+    """What one daemon recorded from its start to its end."""
+
+    name: str  # the Unix time of its start in milliseconds
+    files: list[Path]
+
+    @property
+    def started(self) -> str:
+        with suppress(ValueError, OverflowError, OSError):
+            return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(int(self.name) / 1000))
+        return "an unknown time"
 
 
 def is_recording(path: str | os.PathLike[str]) -> bool:
@@ -46,23 +63,89 @@ def _to_stderr(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def read_recording(path: str | os.PathLike[str], warn: Warn | None = _to_stderr) -> Iterator[Any]:
+def _ignore(text: str) -> None:
+    pass
+
+
+def read_recording(
+    path: str | os.PathLike[str], warn: Warn | None = _to_stderr, run: RunChoice = "all"
+) -> Iterator[Any]:
     """A Start, then each message that the engine was given, in that order, with Reloads and further Starts.
 
-    `warn` is told of anything that keeps the result from being the live one.
+    `warn` is told of anything that keeps the result from being the live one, and of the runs to choose from.
     """
-    path, reader = Path(path), _Reader(warn or (lambda text: None))
-    for file in sorted(path.glob("*.mcap"), key=_in_number_order) if path.is_dir() else [path]:
-        try:
-            yield from reader.read(file)
-        except OSError as error:
-            raise InputError(f"{file}: {error.strerror}") from None
+    path, warn = Path(path), warn or _ignore
+    reader = _Reader(warn)
+    try:
+        for chosen in _choose(path, list_runs(path, warn), run, warn):
+            for file in chosen.files:
+                yield from reader.read(file)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None
     if reader.run is None:
         raise InputError(f"{path}: holds no readable recording of fusiond's")
 
 
+def list_runs(path: Path, warn: Warn = _ignore) -> list[Run]:
+    """The runs in a file or folder, oldest first. `warn` is told of the files that belong to none."""
+    runs: dict[str, Run] = {}
+    for file in sorted(path.glob("*.mcap"), key=_in_number_order) if path.is_dir() else [path]:
+        if header := _header(file):
+            name = header.get("run", "")
+            runs.setdefault(name, Run(name, [])).files.append(file)
+        elif file != path:
+            warn(f"{file}: skipped, as it is not a recording of fusiond's or its start is damaged")
+    return list(runs.values())
+
+
+def _choose(path: Path, runs: list[Run], choice: RunChoice, warn: Warn) -> list[Run]:
+    if isinstance(choice, int) and runs:
+        if not 1 <= choice <= len(runs):
+            listed = "; ".join(f"{n} from {run.started}" for n, run in enumerate(runs, 1))
+            raise InputError(f"{path}: has no run {choice}, only {listed}")
+        return [runs[choice - 1]]
+    if len(runs) < 2:
+        return runs
+    if choice == "all":
+        warn(f"{path}: holds {len(runs)} runs of the daemon, taken in turn; --run N takes one")
+        return runs
+    number = next((n for n in range(len(runs), 0, -1) if _has_input(runs[n - 1])), len(runs))
+    warn(
+        f"{path}: taking run {number} of {len(runs)}, the newest with input, from {runs[number - 1].started};"
+        " --run N takes another"
+    )
+    return [runs[number - 1]]
+
+
+def _has_input(run: Run) -> bool:
+    reader = _Reader(_ignore)
+    return any(not isinstance(record, Start | Reload) for file in run.files for record in reader.read(file))
+
+
 def _in_number_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
+def _header(file: Path) -> dict[str, str]:
+    """The metadata with which the daemon begins each file, or nothing."""
+    from mcap.records import Metadata
+
+    for record in islice(_records(file, _ignore), 8) if file.is_file() else ():
+        if isinstance(record, Metadata) and record.name == "fusiond":
+            return record.metadata
+    return {}
+
+
+def _records(file: Path, warn: Warn) -> Iterator[Any]:
+    from mcap.stream_reader import StreamReader
+
+    with file.open("rb") as stream:
+        try:
+            yield from StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records
+        except Exception:  # mcap lets the errors of struct, zstandard and others through
+            at = stream.tell()
+            fault = "is damaged near" if stream.read(1) else "is unfinished and ends at"
+            warn(f"{file}: the file {fault} byte {at}; what comes before is used")
 
 
 class _Reader:
@@ -74,16 +157,14 @@ class _Reader:
         self._reloads = self._sequence = 0
 
     def read(self, file: Path) -> Iterator[Any]:
-        from mcap.records import Channel, Message, Metadata
+        from mcap.records import Channel, Message
 
         topics: dict[int, str] = {}
-        header: dict[str, str] = {}
-        for record in self._records(file):
+        header = _header(file)
+        if (version := header.get("format")) != FORMAT:
+            raise InputError(f"{file}: this MCAP recording is in format {version!r}, of a later fusiond")
+        for record in _records(file, self._warn):
             if isinstance(record, Message):
-                if header.get("format") != FORMAT:
-                    version = header.get("format")
-                    kind = f"in format {version!r}, of a later fusiond" if version else "not one of fusiond's"
-                    raise InputError(f"{file}: this MCAP recording is {kind}")
                 topic = topics.get(record.channel_id)
                 if topic == "/config":
                     yield from self._configure(file, header, record.data)
@@ -95,21 +176,6 @@ class _Reader:
                         yield record.data
             elif isinstance(record, Channel):
                 topics[record.id] = record.topic
-            elif isinstance(record, Metadata) and record.name == "fusiond":
-                header = record.metadata
-
-    def _records(self, file: Path) -> Iterator[Any]:
-        from mcap.stream_reader import StreamReader
-
-        with file.open("rb") as stream:
-            try:
-                yield from StreamReader(
-                    stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES
-                ).records
-            except Exception:  # mcap lets the errors of struct, zstandard and others through
-                at = stream.tell()
-                fault = "is damaged near" if stream.read(1) else "is unfinished and ends at"
-                self._warn(f"{file}: the file {fault} byte {at}; what comes before is used")
 
     def _configure(self, file: Path, header: dict[str, str], data: bytes) -> Iterator[Start | Reload]:
         try:

@@ -12,7 +12,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(
     r"^ *(?:from (fusiond[\w.]*) import (\([^)]*\)|.*)|import (fusiond[\w.]*))", re.MULTILINE
 )
-_MODIFIED_AT_IMPORT = {path: path.stat().st_mtime_ns for path in _PACKAGE.rglob("*.py")}
+_MODIFIED_AT_IMPORT = {path: path.stat().st_mtime_ns for path in _PACKAGE.rglob("[!.]*.py")}
 
 
 def source_digest(modules: Iterable[str]) -> str:
