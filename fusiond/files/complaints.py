@@ -20,11 +20,14 @@ class Complaints:
         self._path, self._warn = path, warn
         self._told: Counter[str] = Counter()
         self._held: list[str] = []
+        self._first: dict[str, str] = {}  # warning of each cause
 
     def add(self, cause: str, line: int | str, sensor: str | None, detail: object) -> None:
         self._told[cause] += 1
         if self._told[cause] <= MAX_WARNINGS:
-            self.say(f"{place(line)}: {sensor}: {detail}" if sensor else f"{place(line)}: {detail}")
+            text = f"{place(line)}: {sensor}: {detail}" if sensor else f"{place(line)}: {detail}"
+            self._first.setdefault(cause, text)
+            self.say(text)
 
     def has(self, cause: str) -> bool:
         return cause in self._told
@@ -47,5 +50,7 @@ class Complaints:
             self.say(f"{what}: {sum(counts.values())} ({causes})")
 
     def useless(self) -> InputError:
-        first = self._held[0] if self._held else "it has no lidar or radar message"
+        # A missing pose costs every scan, and an unknown key none.
+        causes = sorted(self._first, key=lambda cause: (cause != "no_pose", cause == "unknown_key"))
+        first = self._first[causes[0]] if causes else "it has no lidar or radar message"
         return InputError(f"{self._path}: nothing could be fused: {first}")

@@ -54,7 +54,7 @@ CASES = [(kind, name) for kind in CLEAN for name in (ANY_FILE if "jsonl" in kind
 
 def content(kind, path):
     if kind.startswith("truth"):
-        return [(t, ids, states.tolist()) for t, ids, states in read_truth(path)]
+        return [(t, ids, states.tolist()) for t, ids, states, *_ in read_truth(path)]
     return [entry[1:] for entry in read_entries(path, SENSORS)]
 
 

@@ -31,7 +31,7 @@ def tracked(config):
 
 
 def test_a_recording_plays_under_its_own_configuration_unless_given_another(run, recording, tmp_path):
-    (tmp_path / "defaults.toml").touch()
+    (tmp_path / "defaults.toml").write_text("[tracker]")
     file = shutil.copy(next(recording.glob("*.mcap")), tmp_path / "misnamed.csv")
     for path in (recording, file):
         assert [line["tracks"] for line in run("track", path).lines] == tracked(SCENE.config())
