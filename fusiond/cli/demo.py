@@ -3,9 +3,11 @@
 import argparse
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +19,7 @@ from types import FrameType
 import tomli_w
 
 from fusiond import wire
-from fusiond.cli import options, screen, simulate, view
+from fusiond.cli import main, options, screen, simulate, view
 from fusiond.client import NoDaemon, Receiver, Sender
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -33,12 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="stop after this many seconds",
     )
-    simulate.add_scene_options(parser, "objects", "clutter", "moving", "seed")
+    simulate.add_scene_options(parser, ("objects", "clutter", "moving", "seed"))
     view.add_port(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    scene = simulate.scene_from(arguments, form="bins", start=0.0)
+    scene = simulate.scene_from(arguments, street=False, form="bins", start=0.0)
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -124,7 +126,7 @@ def _start_viewer(stack: ExitStack, port: int | None) -> tuple[str, Callable[[st
 @contextmanager
 def _daemon(folder: Path) -> Iterator[Callable[[], None]]:
     """Runs the daemon. Gives a function that raises NoDaemon if it has stopped."""
-    command = [sys.executable, "-m", "fusiond", "run", "--config", str(folder / "config.toml")]
+    command = [sys.executable, "-c", f"from {__name__} import run_daemon; run_daemon()", str(folder)]
     environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
 
     def check() -> None:
@@ -133,7 +135,7 @@ def _daemon(folder: Path) -> Iterator[Callable[[], None]]:
             raise NoDaemon(f"the demo's daemon stopped with status {process.returncode}: {last_words}")
 
     with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
     try:
         yield check
     finally:
@@ -141,7 +143,20 @@ def _daemon(folder: Path) -> Iterator[Callable[[], None]]:
         with suppress(subprocess.TimeoutExpired):
             process.wait(STOP_PATIENCE)
         process.kill()
-        process.wait()
+        process.communicate()
+
+
+def run_daemon() -> None:
+    """The daemon's process. Its standard input closes when the demo ends, however that comes about."""
+    folder = Path(sys.argv[1])
+
+    def end_with_demo() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+    threading.Thread(target=end_with_demo, daemon=True).start()
+    sys.exit(main(["run", "--config", str(folder / "config.toml")]))
 
 
 def _when_ready(endpoint: str, check_daemon: Callable[[], None]) -> Receiver:
