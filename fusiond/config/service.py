@@ -1,6 +1,7 @@
 """The tables that only the daemon reads: sockets, access, recording and metrics."""
 
 import ipaddress
+import os
 import re
 from typing import Annotated, Literal
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from fusiond.config.section import Section
 
 _TCP = re.compile(r"tcp://(?P<host>[\w.*-]+|\[[\w:.%]+\]):(?P<port>[0-9]{1,5})", re.ASCII)
+MAX_IPC_PATH = 107  # bytes that a Unix socket's address holds
 _IPC = re.compile(r"ipc://[^*\0][^\0]*")
 
 
@@ -16,6 +18,8 @@ def _checked_endpoint(endpoint: str) -> str:
     tcp = _TCP.fullmatch(endpoint)
     if not (_IPC.fullmatch(endpoint) or (tcp and 0 < int(tcp["port"]) < 65536)):
         raise ValueError(f"{endpoint!r} is neither tcp://HOST:PORT nor ipc://PATH")
+    if not tcp and (size := len(os.fsencode(endpoint.removeprefix("ipc://")))) > MAX_IPC_PATH:
+        raise ValueError(f"{endpoint!r} has a path of {size} bytes, above the limit of {MAX_IPC_PATH}")
     return endpoint
 
 
@@ -51,6 +55,7 @@ class InputConfig(Section):
 class OutputConfig(Section):
     bind: Annotated[Endpoints, Field(min_length=1)] = ("tcp://127.0.0.1:5571",)
     queue: Annotated[int, Field(ge=2, le=100_000, strict=True)] = 256  # messages kept for a slow consumer
+    rate: Annotated[float, Field(ge=0.1, le=1000, strict=True)] | None = None  # of `predicted`, a second
 
 
 class SecurityConfig(Section):
@@ -69,6 +74,7 @@ class SecurityConfig(Section):
 class RecordConfig(Section):
     directory: PathText | None = None  # turns recording on
     quota_mb: Annotated[float, Field(ge=0.1, le=1e9, strict=True)] | None = None  # MiB, all files together
+    reserve_mb: Annotated[float, Field(ge=0, le=1e9, strict=True)] = 512.0  # MiB of the disk left free
     overwrite_oldest: Annotated[bool, Field(strict=True)] = False  # nothing is deleted unless this is set
     file_mb: Annotated[float, Field(ge=0.01, le=1e6, strict=True)] = 64.0  # at most a quarter of the quota
 
