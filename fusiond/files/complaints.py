@@ -52,5 +52,5 @@ class Complaints:
     def useless(self) -> InputError:
         # A missing pose costs every scan, and an unknown key none.
         causes = sorted(self._first, key=lambda cause: (cause != "no_pose", cause == "unknown_key"))
-        first = self._first[causes[0]] if causes else "it has no lidar or radar message"
+        first = [*map(self._first.get, causes), *self._held, "it has no lidar or radar message"][0]
         return InputError(f"{self._path}: nothing could be fused: {first}")
