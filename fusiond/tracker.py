@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from fusiond import intake
 from fusiond.config import Config, ConfigError, ConfigSource, load_config
-from fusiond.messages import MAX_SENSORS, Event, MessageError, Pose, Scan, SensorReport, TrackFrame
+from fusiond.config.sensors import Detector, Lidar
+from fusiond.intake.clouds import as_points, read_returns
+from fusiond.messages import MAX_SENSORS, TRACK_ROW, Event, MessageError, Pose, Scan, SensorReport, TrackFrame
+from fusiond.models.frames import AT_ORIGIN, sensor_to_world
 from fusiond.timing.clock import Clock, Source
 from fusiond.timing.poses import PoseHistory
+from fusiond.timing.surroundings import Surroundings
 from fusiond.timing.timeline import Timeline
 from fusiond.tracking.engine import Engine
-from fusiond.tracking.geometry import AT_ORIGIN
 
 MAX_EVENTS = 256
 MAX_UNKNOWN_KEYS = 32  # remembered for each sensor
@@ -68,7 +71,10 @@ class Tracker:
         self._engine = Engine(self.config, _slots(self.sensor_names), on_compile)
         self._clock = Clock(self.config.tracker.max_lateness)
         self._timeline = self._new_timeline()
+        self._pose_reader, self._on_compile = intake.PoseReader(), on_compile
+        self._cloud_readers: dict[str, tuple[Detector, intake.CloudReader]] = {}
         self._channels = self._open_channels()
+        self.events.extend(Event("old_setting", None, note) for note in self.config.migration_notes)
 
     def feed(self, message: Any) -> Scan | None:
         """Takes one input message. Returns its Scan, or None for a pose.
@@ -104,13 +110,23 @@ class Tracker:
             raise
         return checked if type(checked) is Scan else None
 
-    def picture(self) -> TrackFrame:
-        """Every confirmed track, at the newest measurement time fused."""
-        self._timeline.settle()
-        self._seq += 1
-        t = self._time()
-        rows, extras = self._engine.draw(t)
-        return TrackFrame(self.epoch, self._seq, t, rows, self.sensor_names, extras)
+    def picture(self, at: float | None = None) -> TrackFrame:
+        """Every confirmed track, at the newest measurement time fused or carried forward to a later one."""
+        timeline, engine, platform = self._timeline, self._engine, None
+        timeline.settle()
+        self._seq += at is None
+        t = newest = self._time()
+        if at is not None and at > t:
+            t = at
+        rows, extras, labels = engine.draw(newest, t)
+        if timeline.poses:
+            platform = timeline.poses.as_sent(t)
+            if plane := self._pose_reader.plane:
+                table = np.frombuffer(rows, TRACK_ROW)
+                extras["lat"], extras["lon"] = plane.to_geographic(table["px"], table["py"])
+        return TrackFrame(
+            self.epoch, self._seq, t, rows, self.sensor_names, extras, engine.class_names, labels, platform
+        )
 
     def step(self, message: Any) -> TrackFrame:
         """`feed`, then `picture`."""
@@ -136,6 +152,27 @@ class Tracker:
     def platform(self) -> Pose | None:
         """The newest pose."""
         return self._timeline.poses.newest if self._timeline.poses else None
+
+    def pose_at(self, t: float) -> Pose | None:
+        """The platform at a recent time, with its rates; at the origin where there is no pose source."""
+        poses = self._timeline.poses
+        return poses.as_sent(t) if poses else Pose(t, *AT_ORIGIN[:9])
+
+    def returns(self, message: Mapping[str, Any], most: int) -> NDArray[np.float64]:
+        """At most so many of a fused message's returns, as rows of x, y and z in the tracks' frame."""
+        sensor = self.config.detectors[message["sensor"]]
+        t = message["t"] + sensor.time_offset
+        if not isinstance(sensor, Lidar) or sensor.reports == "objects":
+            scan = self._channels[message["sensor"]].read(message, t)
+            places = (
+                self.place(scan)[:: scan.rows // most + 1] if isinstance(scan, Scan) else np.empty((0, 2))
+            )
+            return np.column_stack([places, np.zeros(len(places))])
+        points, pose = as_points(read_returns(message)), self.pose_at(t) or self.platform
+        points = points[:: len(points) // most + 1 | 1] * sensor.gains  # an odd step visits every beam
+        points = points[np.isfinite(points).all(axis=1) & points.any(axis=1)]
+        placement = sensor_to_world(sensor.mount, pose or Pose(t, *AT_ORIGIN[:9]))
+        return points @ placement[:, :3].T + placement[:, 3]  # type: ignore[no-any-return]
 
     def place(self, scan: Scan) -> NDArray[np.float64]:
         """A scan's detections in the tracks' frame, one (x, y) a row; none while it lacks a pose."""
@@ -174,7 +211,7 @@ class Tracker:
         self.config, self.sensor_names = config, names
         self._clock.max_lateness = self._timeline.max_lateness = config.tracker.max_lateness
         if self._timeline.poses:
-            self._timeline.poses.max_age = config.tracker.max_pose_age
+            self._timeline.poses.settings = config.tracker
         self._channels = self._open_channels()
 
     def _time(self) -> float:
@@ -183,21 +220,32 @@ class Tracker:
 
     def _new_timeline(self) -> Timeline:
         settings = self.config.tracker
-        poses = PoseHistory(settings.max_pose_age) if self.config.pose_source else None
+        poses = PoseHistory(settings) if self.config.pose_source else None
         return Timeline(self._engine, poses, settings.max_lateness)
 
     def _open_channels(self) -> dict[str, _Channel]:
         channels, detectors = {}, self.config.detectors
         for name, sensor in self.config.sensors.items():
             source = self._clock.sources.setdefault(name, Source(name))
-            read: Callable[[Mapping[str, Any], float], Scan | Pose] = intake.read_pose
-            keys = frozenset(intake.POSE_KEYS)
+            read: Callable[[Mapping[str, Any], float], Scan | Pose] = self._pose_reader.read
+            keys = self._pose_reader.keys
             if name in detectors:
-                on_bad_rows = partial(self._count_bad_rows, source)
-                reader = intake.ScanReader(self.sensor_names.index(name), detectors[name], on_bad_rows)
+                reader = self._open_reader(source, detectors[name])
                 read, keys = reader.read, reader.keys
             channels[name] = _Channel(source, read, {*keys, *intake.ENVELOPE_KEYS}, sensor.time_offset)
         return channels
+
+    def _open_reader(self, source: Source, detector: Detector) -> intake.ScanReader | intake.CloudReader:
+        slot, on_faults = self.sensor_names.index(source.name), partial(self._count_bad_rows, source)
+        reader = intake.ScanReader(slot, detector, on_faults, self._engine.class_names)
+        if detector.reports == "objects":
+            return reader
+        kept = self._cloud_readers.get(source.name)
+        if not kept or kept[0] != detector:  # otherwise its learnt background outlasts a reload
+            surroundings = Surroundings(self._engine, lambda: self._timeline)
+            kept = detector, intake.CloudReader(slot, detector, reader, surroundings, self._on_compile)
+        self._cloud_readers[source.name] = kept
+        return kept[1]
 
     def _doubt(self, source: Source, message: Scan | Pose) -> None:
         """Refuses or holds back a message whose time the clock does not believe."""
@@ -219,7 +267,8 @@ class Tracker:
             if not self._timeline.add(message, source.report):
                 self._report_missing_pose(source, message.t)
         else:
-            self._timeline.add_pose(message)
+            if expected := self._timeline.add_pose(message):
+                self._report_pose_jump(source, message, expected)
             source.report.fused += 1
 
     def _follow_jump(self) -> None:
@@ -264,14 +313,20 @@ class Tracker:
         state = f"its last is {t - pose.t:.3g} s old" if pose else "it has sent none"
         self.events.append(Event("no_pose", source.name, f"a scan waits for a pose from {name!r}: {state}"))
 
+    def _report_pose_jump(self, source: Source, pose: Pose, expected: Pose) -> None:
+        distance = math.hypot(pose.x - expected.x, pose.y - expected.y)
+        turn = math.degrees(math.remainder(pose.yaw - expected.yaw, math.tau))
+        detail = f"the pose jumped by {distance:.3g} m and {turn:.2g}°; the tracks moved with it"
+        self.events.append(Event("pose_jump", source.name, detail))
+
     def _count_bad_rows(self, source: Source, causes: Mapping[str, int]) -> None:
         for cause, count in causes.items():
             source.report.bad_rows[cause] = source.report.bad_rows.get(cause, 0) + count
-        self.events.append(Event("bad_rows", source.name, f"rows left out: {intake.describe_faults(causes)}"))
+        self.events.append(Event("bad_rows", source.name, f"left out: {intake.describe_faults(causes)}"))
 
     @staticmethod
     def _count_lost(channel: _Channel, seq: object) -> None:
-        if not isinstance(seq, (int, np.integer)):
+        if not isinstance(seq, (int, float, np.integer)) or not abs(seq) < 1e19:
             return
         report, step = channel.source.report, 1 if channel.seq is None else int(seq) - channel.seq
         if step < 0 and step > -MAX_OVERTAKEN and seq > 1:

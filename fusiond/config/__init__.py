@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tomli
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
+from fusiond.config.classes import MAX_CLASSES, ClassName, ObjectClass, with_built_in
 from fusiond.config.filter import FilterConfig
+from fusiond.config.migration import migrate
+from fusiond.config.ros import RosConfig
 from fusiond.config.sensors import Detector, Lidar, PoseSource, Radar, Sensor
 from fusiond.config.service import ServiceConfig
 from fusiond.config.tracker import TrackerConfig
@@ -26,7 +29,23 @@ class ConfigError(ValueError):
 class Config(ServiceConfig):
     filter: FilterConfig = FilterConfig()
     tracker: TrackerConfig = TrackerConfig()
+    ros: RosConfig = RosConfig()
     sensors: dict[SensorName, Sensor] = Field(default_factory=dict, validate_default=True)
+    classes: dict[ClassName, ObjectClass] = Field(
+        default_factory=dict, validate_default=True, max_length=MAX_CLASSES
+    )
+    _migration_notes: list[str] = PrivateAttr(default_factory=list)
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _with_built_in(cls, classes: Any) -> Any:
+        return with_built_in(classes) if isinstance(classes, Mapping) else classes
+
+    @model_validator(mode="after")
+    def _default_class_exists(self) -> "Config":
+        if self.tracker.default_class not in self.classes:
+            raise ValueError(f"tracker.default_class: should be one of {', '.join(self.classes)}")
+        return self
 
     @field_validator("sensors")
     @classmethod
@@ -52,6 +71,11 @@ class Config(ServiceConfig):
         """The name of the sensor that reports the platform's pose."""
         return next((name for name, sensor in self.sensors.items() if isinstance(sensor, PoseSource)), None)
 
+    @property
+    def migration_notes(self) -> list[str]:
+        """What became of each setting of an earlier release."""
+        return self._migration_notes
+
     def to_toml(self) -> str:
         """The configuration with its defaults filled in."""
         import tomli_w
@@ -73,6 +97,11 @@ def load_config(source: ConfigSource = None) -> Config:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ConfigError(f"larger than the limit of {MAX_FILE_BYTES} bytes")
+        if not content.strip():
+            raise ConfigError(
+                "the file is empty; if a command was redirected into the file that it reads, the shell has "
+                "emptied it; leave out --config for the defaults"
+            )
         return parse_config(content.decode("utf-8-sig"), Path(source).parent)
     except OSError as error:
         raise ConfigError(f"{source}: {error.strerror}") from None
@@ -91,10 +120,13 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
 
 
 def _validate(tables: Mapping[str, Any], folder: Path = Path()) -> Config:
+    tables, notes = migrate(tables)
     try:
-        return Config.model_validate(tables, context={"folder": folder})
+        config = Config.model_validate(tables, context={"folder": folder})
     except ValidationError as error:
         raise ConfigError("; ".join(_describe(problem) for problem in error.errors()[:10])) from None
+    config.migration_notes.extend(notes)
+    return config
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

@@ -134,7 +134,7 @@ class FilterConfig(Section):
         if self.states and not is_plugin(self.motion):
             raise ValueError("states belongs to a motion model of your own, and motion names none")
         for name in self.states or ():
-            if name in (*(TRACK_ROW.names or ()), "t", "epoch", "seq"):
+            if name in (*(TRACK_ROW.names or ()), "t", "epoch", "seq", "labels", "lat", "lon"):
                 raise ValueError(f"states.{name}: tracks already have a field of that name")
         return self
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from fusiond.config.plugins import plugin_or
+from fusiond.config.ros import RosName
 from fusiond.config.section import Coordinate, NonNegative, Positive, Probability, Section
 
 MAX_POLYGONS = 64
@@ -13,6 +14,8 @@ MAX_CORNERS = 256
 DEFAULT_COLUMN_SPAN = 100.0
 
 Polygon = Annotated[tuple[tuple[Coordinate, Coordinate], ...], Field(min_length=3, max_length=MAX_CORNERS)]
+Polygons = Annotated[tuple[Polygon, ...], Field(max_length=MAX_POLYGONS)]
+Angle = Annotated[float, Field(ge=-6.2832, le=6.2832, strict=True)]  # rad
 
 
 class Mount(Section):
@@ -20,7 +23,18 @@ class Mount(Section):
 
     x: Coordinate = 0.0
     y: Coordinate = 0.0
-    yaw: Annotated[float, Field(ge=-6.2832, le=6.2832, strict=True)] = 0.0  # rad
+    z: Coordinate = 0.0
+    roll: Angle = 0.0
+    pitch: Angle = 0.0
+    yaw: Angle = 0.0
+
+
+class Rotation(Section):
+    """A spinning sensor, whose `t` is when the beam reached the bearing `end`."""
+
+    period: Positive  # s
+    clockwise: bool = True
+    end: Angle = 0.0
 
 
 class FieldOfView(Section):
@@ -39,22 +53,29 @@ class Source(Section):
     """Anything that sends messages."""
 
     time_offset: Annotated[float, Field(ge=-1e11, le=1e11, strict=True)] = 0.0  # s, added to its `t`
+    topic: RosName | None = None  # where it is found in a ROS bag or graph
 
 
 class PoseSource(Source):
     kind: Literal["pose"] = "pose"
+    heading_topic: RosName | None = None  # goes with a `topic` of NavSatFix
 
 
 class Detector(Source):
-    """A sensor that reports objects."""
+    """A sensor that reports objects or raw returns."""
 
+    reports: Literal["objects", "points"] = "objects"
     mount: Mount = Mount()
+    frame: RosName | None = None  # the ROS frame that `mount` describes
     fov: FieldOfView = FieldOfView()
     detection_probability: Probability = 0.9
     clutter_per_scan: NonNegative | None = None
     starts_tracks: bool = True
-    trusted_range: Positive | None = None  # m; beyond it, only what moves and is no echo is confirmed
-    exclude: Annotated[tuple[Polygon, ...], Field(max_length=MAX_POLYGONS)] = ()  # in the tracks' frame
+    neutral_score: Coordinate | None = None  # at which a detection is as likely false as real
+    rotation: Rotation | None = None
+    dwell_time: Positive = 0.015  # s within which single detections of one object are of one sweep
+    exclude: Polygons = ()  # in the tracks' frame
+    include: Polygons = ()  # if there are any, all else is excluded
     mirrored: bool = False  # its y axis points right, or its bearings run clockwise
 
     @property
@@ -98,6 +119,8 @@ class Radar(Detector):
     std: RadarNoise = RadarNoise()
     phi_unit: Literal["rad", "deg"] = "rad"
     rho_dot_reversed: bool = False  # it reports an approaching object as positive
+    rho_dot_compensated: bool = False  # the driver has taken the platform's motion out
+    rho_dot_limit: Positive | None = None  # m/s at which Doppler folds
 
     @property
     def columns(self) -> dict[str, float]:
@@ -121,9 +144,10 @@ class CustomSensor(Detector):
 
     @model_validator(mode="after")
     def _usable(self) -> "CustomSensor":
-        if self.starts_tracks or self.exclude:
+        if self.starts_tracks or self.exclude or self.include or self.rotation or self.reports == "points":
             raise ValueError(
-                "a custom sensor's detections have no position: leave out starts_tracks and exclude"
+                "a custom sensor's detections have no position: "
+                "leave out starts_tracks, exclude, include, rotation and reports"
             )
         for name in self.std:
             if name in ("sensor", "t", "seq", "score"):

@@ -4,15 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from fusiond.config.classes import UNKNOWN, ClassName
 from fusiond.config.section import NonNegative, Positive, Probability, Section
 from fusiond.messages import MAX_TRACKS
-
-
-class Extent(Section):
-    """How far from a track, in metres, a further return still belongs to the same object."""
-
-    along: NonNegative = 3.0  # its direction of travel
-    across: NonNegative = 1.5
 
 
 class TrackerConfig(Section):
@@ -23,6 +17,7 @@ class TrackerConfig(Section):
     mean_lifetime: Positive = 30.0  # s
     confirm_existence: Probability = 0.7
     publish_existence: Probability = 0.5
-    initial_speed_std: Positive = 8.0  # m/s
-    extent: Extent = Extent()
+    default_class: ClassName = UNKNOWN  # for detections that name none
+    least_pose_jump: Positive = 0.3  # m
+    platform_acceleration: Positive = 10.0  # m/s^2; a change of pose that needs more is a jump
     max_tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS, strict=True)] = MAX_TRACKS

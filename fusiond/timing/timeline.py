@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from fusiond.messages import MAX_SENSORS, MessageError, Pose, Scan, SensorReport
+from fusiond.models.frames import AT_ORIGIN, Placement
 from fusiond.timing.poses import PoseHistory
 from fusiond.tracking.engine import Engine, Snapshot
-from fusiond.tracking.geometry import AT_ORIGIN, PoseValues
 
 SNAPSHOT_BYTES = 16 << 20  # snapshots are spaced so that `max_lateness` of them fit in this
 HISTORY_BYTES = 256 << 20  # past this the oldest history goes early
@@ -25,7 +25,7 @@ Key = tuple[float, int]
 class Entry:
     key: Key
     scan: Scan
-    pose: PoseValues | None  # None while there is none to place it by
+    pose: Placement | None  # None while there is none to place it by
     report: SensorReport
 
 
@@ -85,15 +85,16 @@ class Timeline:
             self._settle_if_quick()
         return pose is not None
 
-    def add_pose(self, pose: Pose) -> None:
-        """Notes a pose, and fuses again the scans that it places better."""
+    def add_pose(self, pose: Pose) -> Pose | None:
+        """Notes a pose, and fuses again the scans that it places better. A jump returns the pose expected."""
         assert self.poses
         since = self.poses.time_before(pose.t)
         if pose.t < self.floor:
             raise _too_late()
         if since == pose.t:
             raise MessageError("repeated", "there is a pose for this time already")
-        self.poses.add(pose)
+        if expected := self.poses.add(pose):
+            self._engine.shift(self.poses.shift)
         first_changed = None
         for entries in (self._redo, *(segment.entries for segment in reversed(self._segments))):
             for entry in reversed(entries):
@@ -111,6 +112,7 @@ class Timeline:
             self._settle_if_quick()
         self.poses.forget(pose.t - self.max_lateness)
         self._expire(pose.t)
+        return expected
 
     def settle(self) -> None:
         """Brings the engine up to date."""

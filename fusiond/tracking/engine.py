@@ -14,12 +14,13 @@ from fusiond.config import Config, ConfigError
 from fusiond.config.sensors import Detector
 from fusiond.filters import build_estimator
 from fusiond.jit import Record, compiled
-from fusiond.messages import TRACK_ROW, Scan
+from fusiond.messages import TRACK_ROW, Labels, Scan
+from fusiond.models.frames import AT_ORIGIN, Shift
 from fusiond.models.measurement import describe_model
 from fusiond.tracking import clutter, tables
 from fusiond.tracking.copier import Copier, Copy
 from fusiond.tracking.existence import COAST_SWEEPS, UNKNOWN_PERIOD
-from fusiond.tracking.geometry import AT_ORIGIN, PoseValues, place_scan
+from fusiond.tracking.geometry import PoseValues, place_scan
 from fusiond.tracking.identity import carry_ids
 from fusiond.tracking.picture import draw
 from fusiond.tracking.step import fuse
@@ -73,10 +74,9 @@ class Engine:
         for row, (name, detector) in zip(sensors, config.detectors.items(), strict=True):
             _describe_sensor(row, slots[name], detector, edges)
             describe_model(row, detector, name)
-        fixed, no_scan = (estimator.filter, self._block), Scan(0.0, 0, 0, 0, False, False, b"")
-        self.fuse: Callable[[Scan, PoseValues, bool], None] = partial(
-            compiled(fuse, (*fixed, no_scan, AT_ORIGIN, True), self._on_compile), *fixed
-        )
+        fixed, no_scan = (estimator.filter, self._block), (0.0, 0, 0, 0, 0, False, b"")
+        self.class_names = tuple(config.classes)
+        self._fuse = partial(compiled(fuse, (*fixed, no_scan, AT_ORIGIN, True), self._on_compile), *fixed)
         self._estimator = estimator
         held = self._tables
         held["edges"][: len(edges)] = edges
@@ -90,11 +90,23 @@ class Engine:
             leave_rate=0.0 if tracker.single_object else 1 / tracker.mean_lifetime,
             confirm=tracker.confirm_existence,
             publish=tracker.publish_existence,
-            speed_variance=tracker.initial_speed_std**2,
-            along=tracker.extent.along,
-            across=tracker.extent.across,
+            speed_variance=config.classes["unknown"].speed ** 2,
+            along=3.0,
+            across=1.5,
             accel_density=estimator.coasting_noise.density,
             accel_variance=estimator.coasting_noise.variance,
+        )
+
+    def fuse(self, scan: Scan, pose: PoseValues, live: bool) -> None:
+        self._fuse(scan[:7], pose, live)
+
+    def shift(self, shift: Shift) -> None:
+        self._shift = shift
+
+    def boxes(self, t: float) -> NDArray[np.float64]:
+        table = np.frombuffer(self.draw(t, t)[0], TRACK_ROW)
+        return np.column_stack(
+            [table[key] for key in ("px", "py", "length", "width", "yaw", "vx", "vy", "moving")]
         )
 
     def clear(self) -> None:
@@ -122,13 +134,15 @@ class Engine:
         t = replay()
         self._carry_ids(self._block, np.frombuffer(before, TRACK), first_new_serial, t)
 
-    def draw(self, t: float) -> tuple[bytes, dict[str, NDArray[np.float64]]]:
+    def draw(
+        self, newest: float, t: float
+    ) -> tuple[bytes, dict[str, NDArray[np.float64]], tuple[Labels, ...]]:
         """The published tracks at t as TRACK_ROW records, and the filter's own fields."""
         drawn = self._draw(self._block, t)
         extras = {}
         for name, where in self._estimator.published:
             extras[name] = self._states[self._drawn_rows[:drawn], where]
-        return self._drawn_bytes[: drawn * TRACK_ROW.itemsize].tobytes(), extras
+        return self._drawn_bytes[: drawn * TRACK_ROW.itemsize].tobytes(), extras, ()
 
     def place(self, scan: Scan, pose: PoseValues) -> NDArray[np.float64]:
         out = np.empty((scan.rows, 2))
@@ -161,7 +175,7 @@ def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tup
         row,
         slot=slot,
         starts_tracks=detector.starts_tracks,
-        trusted_range=detector.trusted_range or math.inf,
+        trusted_range=math.inf,
         first_edge=first_edge,
         last_edge=len(edges),
         clutter_per_scan=math.nan if detector.clutter_per_scan is None else detector.clutter_per_scan,
@@ -171,7 +185,7 @@ def _describe_sensor(row: Record, slot: int, detector: Detector, edges: list[tup
         max_range=max_range,
         cos_half_angle=math.cos(fov.half_angle) if fov.half_angle < math.pi else -2.0,
         detection_probability=min(detector.detection_probability, MAX_DETECTION_PROBABILITY),
-        **{f"mount_{axis}": value for axis, value in detector.mount},
+        **{f"mount_{axis}": value for axis, value in detector.mount if axis in ("x", "y", "yaw")},
         **{f"noise{n}": deviations[n] ** 2 for n in range(3)},
         **{f"gain{n}": gain for n, gain in enumerate(detector.gains)},
     )

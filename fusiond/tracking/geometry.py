@@ -3,17 +3,16 @@
 import math
 
 from fusiond.jit import Record, Table, float_at, inline, kernel
-from fusiond.messages import Pose
+from fusiond.models.frames import Placement
 from fusiond.models.measurement import Measurement, can_place, place, to_tracks_frame
 
-PoseValues = tuple[float, float, float, float, float, float]  # a Pose without its time
-AT_ORIGIN: PoseValues = (0.0,) * (len(Pose._fields) - 1)  # type: ignore[assignment]
+PoseValues = Placement
 
 
 @kernel
 def aim(sensor: Record, pose: PoseValues, size: int) -> None:
     """Puts the sensor where the platform's pose has it."""
-    x, y, yaw, vx, vy, yaw_rate = pose
+    x, y, yaw, vx, vy, yaw_rate = pose[:6]
     c, s = math.cos(yaw), math.sin(yaw)
     arm_x, arm_y = c * sensor.mount_x - s * sensor.mount_y, s * sensor.mount_x + c * sensor.mount_y
     sensor.x, sensor.y, sensor.yaw = x + arm_x, y + arm_y, yaw + sensor.mount_yaw

@@ -26,6 +26,13 @@ def draw(block: Table, t: float) -> int:
             cov[12], cov[13], cov[14], cov[15] = P[3]
             shown.id, shown.existence, shown.sensors = track.id, existence, track.sensors
             shown.age, shown.last_seen = t - track.born, track.last_seen
+            shown.length, shown.width, shown.height, shown.moving, shown.class_probability = (
+                2.0,
+                1.0,
+                1.5,
+                1.0,
+                1.0,
+            )
             tables.drawn_rows[drawn] = row
             drawn += 1
     return drawn

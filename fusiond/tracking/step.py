@@ -3,7 +3,6 @@
 from typing import Any
 
 from fusiond.jit import Record, Table, kernel
-from fusiond.messages import Scan
 from fusiond.tracking import clutter, sweeps
 from fusiond.tracking.association import associate
 from fusiond.tracking.birth import use_leftovers
@@ -21,9 +20,10 @@ RETIRE_EVERY = 0.02  # s; a pass over all tracks is too dear for every single de
 MERGE_EVERY = 0.2  # s, and whenever a track is confirmed
 
 
-def fuse(filter: Any, block: Table, scan: Scan, pose: PoseValues, live: bool) -> None:
+def fuse(filter: Any, block: Table, scan: Any, pose: PoseValues, live: bool) -> None:
     """Fuses a scan. Only a `live` one gives ids."""
-    t, slot, rows, size, scored, whole, columns = scan
+    t, slot, rows, size, attributes, whole, columns = scan
+    scored = attributes & 1 == 1
     tables = block[0]
     scene, sensor, memory = tables.scene, tables.sensors[slot], tables.memories[slot]
     aim(sensor, pose, size)

@@ -30,7 +30,6 @@ RADAR = {"sensor": "radar", "t": 2.0, "rho": 15.0, "phi": 0.3}
         (LIDAR | {"t": math.nan}, "not_finite", "t"),
         (LIDAR | {"px": math.inf}, "not_finite", "infinity"),
         (LIDAR | {"px": 1e200}, "out_of_range", "beyond"),
-        (LIDAR | {"score": 1.5}, "bad_score", "score"),
         (LIDAR | {"t": 1_800_000_000_000}, "time_unit", "seconds"),
         (LIDAR | {"px": [1.0, 2.0], "py": [1.0]}, "unequal_columns", "px has 2"),
         (LIDAR | {"px": [1.0] * 50_001, "py": [1.0] * 50_001}, "too_many_detections", "50000"),
