@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--speed", type=_speed, default=1.0, metavar="X", help="times real time (default: 1); 0 is full speed"
     )
+    options.add_run(parser)
     options.add_config(parser)
     options.add_connection(parser, "input")
 
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from fusiond.files.readers import read_messages
 
     endpoint, credentials = options.connection(arguments, "input")
-    messages, sent = read_messages(arguments.input, _warn), 0
+    messages, sent = read_messages(arguments.input, _warn, run=arguments.run_choice), 0
     if (first := next(messages, None)) is None:  # a bad file is reported whether or not a daemon runs
         raise InputError(f"{arguments.input}: holds no message")
     with Sender(endpoint, credentials=credentials, wait=arguments.timeout, paced=True) as sender:
@@ -40,8 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
                 sent += sender.send(message)
             except (TypeError, ValueError) as error:
                 _warn(f"{arguments.input}: message {number} is not sent: {error}")
-        sender.flush()
-    print(f"Sent {sent} messages to {endpoint}", file=sys.stderr)
+        note = "" if sender.flush() else ", which gives no receipts: the daemon may not have them all"
+    print(f"Sent {sent} messages to {endpoint}{note}", file=sys.stderr)
     return 0
 
 

@@ -74,7 +74,6 @@ class SecurityConfig(Section):
 class RecordConfig(Section):
     directory: PathText | None = None  # turns recording on
     quota_mb: Annotated[float, Field(ge=0.1, le=1e9, strict=True)] | None = None  # MiB, all files together
-    reserve_mb: Annotated[float, Field(ge=0, le=1e9, strict=True)] = 512.0  # MiB of the disk left free
     overwrite_oldest: Annotated[bool, Field(strict=True)] = False  # nothing is deleted unless this is set
     file_mb: Annotated[float, Field(ge=0.01, le=1e6, strict=True)] = 64.0  # at most a quarter of the quota
 

@@ -5,12 +5,15 @@ import fcntl
 import os
 import socket as unix
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
-from fusiond import keys
+from fusiond import keys, wire
 from fusiond.config import ConfigError
 from fusiond.config.service import SecurityConfig
 from fusiond.daemon.logs import Throttle
@@ -65,8 +68,7 @@ class Gate:
     def socket(self, kind: int, linger_ms: int = 0) -> "zmq.Socket[bytes]":
         socket = self._context.socket(kind)
         self._cleanup.callback(socket.close, linger_ms)
-        socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 5  # notices a peer that lost power
-        socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 2, 5
+        wire.notice_dead_links(socket)
         if self.keyring.pair:
             socket.curve_publickey, socket.curve_secretkey = self.keyring.pair
             socket.curve_server, socket.zap_domain = True, b"fusiond"
@@ -95,6 +97,13 @@ class Gate:
             raise OSError(f"cannot bind {endpoint}: {reason or error}{hint}") from None
         if path:
             self._cleanup.callback(path.unlink, missing_ok=True)
+
+    def listens_at(self, socket: "zmq.Socket[bytes]", name: Any) -> bool:
+        """Whether a connection whose `getsockname` is `name` came in through `socket`."""
+        addresses = [address for (owner, _), address in self._listening.items() if owner is socket]
+        if isinstance(name, tuple):
+            return any(address.startswith("tcp") and address.endswith(f":{name[1]}") for address in addresses)
+        return "ipc://" + os.fsdecode(name).replace("\0", "@", 1) in addresses
 
     def hang_up(self) -> None:
         """Ends every connection that came in, as a key is checked only when one is made."""
@@ -132,6 +141,13 @@ class Gate:
         finally:
             os.umask(previous)
         self._listening[socket, endpoint] = socket.get_string(zmq.LAST_ENDPOINT)
+
+
+def events_of(monitor: "zmq.Socket[bytes]") -> Iterator[tuple[int, int, str]]:
+    """Each waiting event of `Gate.monitor`, with its value and endpoint."""
+    while monitor.poll(0):
+        event = recv_monitor_message(monitor)
+        yield event["event"], int(event["value"]), event["endpoint"].decode(errors="replace")
 
 
 def _path_of(endpoint: str) -> Path | None:

@@ -5,7 +5,6 @@ heaviest users of the engine of late, and has a newer message waiting. So floods
 the time that the other sensors leave.
 """
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ from time import monotonic
 
 from fusiond import wire
 
-MAX_BYTES = 64 << 20
+MAX_BYTES = 64 << 20  # of small messages
+MAX_LARGE_BYTES = 64 << 20  # of large ones; each sensor's newest stays even past this
 ENTRY_BYTES = 120  # Python's own cost of a waiting message
 OVERLOAD_WAIT = 0.05  # s; replaces `max_wait` once a backlog has proved to be no passing burst
 OVERLOAD_ENDS = 1.0  # s after the last message was shed
@@ -29,38 +29,31 @@ class Lane:
 
     name: str | None
     waiting: int = 0
+    large: int = 0  # of those
     used: float = 0.0  # s of the engine's time, fading
     shed: int = 0
 
 
 class Backlog:
     def __init__(
-        self, handle: Callable[[bytes, bytes], None], on_shed: Callable[[bytes], None] | None = None
+        self, handle: Callable[[bytes, wire.Body], None], on_shed: Callable[[wire.Body], None] | None = None
     ) -> None:
         """`handle` takes a topic and a body, and `on_shed` a body."""
-        self.queue: deque[tuple[float, Lane, bytes, bytes]] = deque()
+        self.queue: deque[tuple[float, Lane, bytes, wire.Body]] = deque()
         self.overloaded_until = 0.0
         self._handle, self._on_shed = handle, on_shed
-        self._bytes = self._paced_bytes = 0
+        self._bytes = self._large_bytes = self._paced_bytes = 0
         self._unknown, self._paced = Lane(None), Lane(None)
         self._heaviest = self._last_scanner = self._unknown
-        self._lanes: dict[bytes, Lane] = {}
+        self._lanes: dict[str | None, Lane] = {}
         self._faded_at = 0.0
         self.configure([], None, OVERLOAD_WAIT)
 
     def configure(self, sensors: Iterable[str], pose_source: str | None, max_wait: float) -> None:
         self._max_wait = max_wait
-        patterns = [b"(?!)"]
         for name in sensors:
-            text = name.encode()
-            self._lanes.setdefault(text, Lane(name))
-            size = len(text)
-            headers = [bytes([0xA0 + size])] * (size < 32) + [bytes([0xD9, size % 256])] * (size < 256)
-            headers += [b"\xda" + size.to_bytes(2, "big"), b"\xdb" + size.to_bytes(4, "big")]
-            patterns.append(b"(?:%b)(%b)" % (b"|".join(map(re.escape, headers)), re.escape(text)))
-        # Finds the sensor's name in the msgpack bytes, since shedding must cost far less than decoding.
-        self._find_sensor = re.compile(b"sensor(?:%b)" % b"|".join(patterns)).search
-        self._poses = self._lanes[pose_source.encode()] if pose_source else None
+            self._lanes.setdefault(name, Lane(name))
+        self._poses = self._lanes.get(pose_source)
 
     @property
     def shed(self) -> dict[str | None, int]:
@@ -71,18 +64,25 @@ class Backlog:
     def full(self) -> bool:
         return self._bytes >= MAX_BYTES
 
-    def add(self, topic: bytes, body: bytes, now: float) -> None:
-        if topic and self._paced.waiting < MAX_PACED and self._paced_bytes < MAX_PACED_BYTES:
+    def add(self, topic: bytes, body: wire.Body, now: float) -> None:
+        size, is_receipt = len(body), topic == wire.RECEIPT
+        if topic and self._paced.waiting < MAX_PACED and (is_receipt or self._paced_bytes < MAX_PACED_BYTES):
             lane = self._paced  # its senders wait for the engine, so it is short and is never shed
-            self._paced_bytes += len(body)
-        elif topic == wire.RECEIPT:
+            self._paced_bytes += size
+        elif is_receipt:
             return  # will be asked for again
         else:
-            found = self._find_sensor(body)
-            lane = self._lanes[found[found.lastindex]] if found else self._unknown  # type: ignore[index]
+            lane = self._lanes.get(wire.sensor_of(body), self._unknown)
         lane.waiting += 1
         self.queue.append((now, lane, topic, body))
-        self._bytes += len(body) + ENTRY_BYTES
+        if size < wire.LARGE_BYTES:
+            self._bytes += size + ENTRY_BYTES
+            return
+        lane.large += 1
+        self._large_bytes += size
+        # Shed at once, since what is not taken from ZeroMQ piles up there without a bound in bytes.
+        while self._large_bytes > MAX_LARGE_BYTES and self._shed_oldest_large(now):
+            pass
 
     def serve(self, now: float, duration: float) -> float:
         """Handles or sheds messages until the engine has worked for `duration`. Returns the time."""
@@ -93,12 +93,13 @@ class Backlog:
             arrived, lane, topic, body = queue.popleft()
             lane.waiting -= 1
             too_long = now - arrived > max_wait or self._bytes >= MAX_BYTES
-            self._bytes -= len(body) + ENTRY_BYTES
+            if (size := len(body)) < wire.LARGE_BYTES:
+                self._bytes -= size + ENTRY_BYTES
+            else:
+                lane.large -= 1
+                self._large_bytes -= size
             if too_long and lane.waiting and lane.used >= HEAVY * self._heaviest.used and lane is not paced:
-                self.overloaded_until = now + OVERLOAD_ENDS
-                lane.shed += 1
-                if self._on_shed:
-                    self._on_shed(body)
+                self._shed(lane, body, now)
                 continue
             began = monotonic()
             handle(topic, body)
@@ -106,7 +107,7 @@ class Backlog:
             cost = now - began
             duration -= cost
             if lane is paced:
-                self._paced_bytes -= len(body)
+                self._paced_bytes -= size
                 continue
             if lane is not self._poses:
                 self._last_scanner = lane
@@ -117,6 +118,26 @@ class Backlog:
             if lane.used > self._heaviest.used:
                 self._heaviest = lane
         return now
+
+    def _shed_oldest_large(self, now: float) -> bool:
+        """Sheds from the sensor with most large messages waiting. Returns False if none has two."""
+        fullest = max((self._unknown, *self._lanes.values()), key=lambda lane: lane.large)
+        if fullest.large < 2:
+            return False
+        for index, (_, lane, _, body) in enumerate(self.queue):
+            if lane is fullest and len(body) >= wire.LARGE_BYTES:
+                del self.queue[index]
+                lane.waiting, lane.large = lane.waiting - 1, lane.large - 1
+                self._large_bytes -= len(body)
+                self._shed(lane, body, now)
+                break
+        return True
+
+    def _shed(self, lane: Lane, body: wire.Body, now: float) -> None:
+        self.overloaded_until = now + OVERLOAD_ENDS
+        lane.shed += 1
+        if self._on_shed:
+            self._on_shed(body)
 
     def _fade(self, now: float) -> None:
         if now - self._faded_at > HALF_LIFE / 4:

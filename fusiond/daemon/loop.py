@@ -44,6 +44,7 @@ class Loop:
         """Calls `chores` with the time at short intervals, busy or not, until it returns False."""
         receive, has_more, queue = self._inlet.receive, self._inlet.has_more, self.backlog.queue
         chores_due = now = 0.0
+        self._inlet.wait_at_most(50)
         while True:
             if queue:
                 now = self._work_off(self._fill_backlog())
@@ -99,9 +100,9 @@ class Loop:
             self._publish()
         return now
 
-    def _handle(self, topic: bytes, body: bytes) -> None:
+    def _handle(self, topic: bytes, body: wire.Body) -> None:
         if topic and topic == wire.RECEIPT:
-            self._inlet.confirm(body)
+            self._inlet.confirm(bytes(body))
             return
         try:
             if topic and topic == SURPLUS:

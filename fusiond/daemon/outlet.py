@@ -7,6 +7,7 @@ import zmq
 from fusiond import wire
 from fusiond.config.service import OutputConfig
 from fusiond.daemon.access import Gate
+from fusiond.daemon.laggards import CHECK_BYTES, Laggards
 from fusiond.messages import TrackFrame
 
 LOOK_INTERVAL = 0.001  # s between looks for new subscribers, at most
@@ -26,6 +27,10 @@ class Outlet:
         self.wanted: set[bytes] = set()
         self.status_requested = False
         self.next_look = 0.0
+        self.laggards = Laggards(socket, gate, settings.queue)
+        self._unchecked = self._largest = 0  # bytes published since the laggards were checked
+        self._picture: TrackFrame | None = None
+        self._last: dict[bytes, bytes] = {}  # of the other topics
         self._prefixes: set[bytes] = set()
         self._encoder = wire.Encoder()
         for endpoint in settings.bind:
@@ -41,12 +46,15 @@ class Outlet:
             prefix = change[1:]
             if change[:1] == b"\x00":  # its last subscriber has left
                 self._prefixes.discard(prefix)
+            elif change.startswith(b"\x01" + wire.NEWEST):
+                self._repeat_last(prefix)
             elif change[:1] == b"\x01" and any(topic.startswith(prefix) for topic in _TOPICS):
                 self._prefixes.add(prefix)
                 self.status_requested |= b"status".startswith(prefix)
             self.wanted = {topic for topic in _TOPICS if topic.startswith(tuple(self._prefixes))}
 
     def publish_picture(self, frame: TrackFrame) -> None:
+        self._picture = frame
         if b"columns" in self.wanted:
             self._send(b"columns", self._encoder.columns(frame))
         if b"tracks" in self.wanted:
@@ -54,8 +62,23 @@ class Outlet:
 
     def publish(self, topic: bytes, message: dict[str, Any]) -> None:
         if topic in self.wanted:
-            self._send(topic, self._encoder.pack(message))
+            self._last[topic] = data = self._encoder.pack(message)
+            self._send(topic, data)
+
+    def _repeat_last(self, request: bytes) -> None:
+        """Sends a topic's last message again, under a name that only the one who asked subscribes to."""
+        topic = request.split(b" ")[1]
+        encode = {b"tracks": self._encoder.tracks, b"columns": self._encoder.columns}.get(topic)
+        if data := encode(self._picture) if encode and self._picture else self._last.get(topic):
+            self._send(request, data)
 
     def _send(self, topic: bytes, data: bytes) -> None:
         _send(self._socket, topic, _SNDMORE)
         _send(self._socket, data)
+        size = len(data)
+        self._unchecked += size
+        if size > self._largest:
+            self._largest = size
+        if self._unchecked >= CHECK_BYTES:
+            self.laggards.check(self._unchecked, self._largest)
+            self._unchecked = self._largest = 0

@@ -72,7 +72,9 @@ class _Service:
         self._starting = False
         # Sockets open last, so that one which answers belongs to a daemon that is ready.
         self._gate = Gate(config.security, keyring, cleanup)
-        self._inlet, self._outlet = Inlet(config.input, self._gate), Outlet(config.output, self._gate)
+        takes_clouds = any(getattr(sensor, "reports", None) == "points" for sensor in config.sensors.values())
+        self._inlet = Inlet(config.input, self._gate, takes_clouds)
+        self._outlet = Outlet(config.output, self._gate)
         self._recorder = None
         if directory := record_to or (config.record.directory and self._folder / config.record.directory):
             self._recorder = Recorder(directory, config, tracker.epoch)
@@ -128,6 +130,7 @@ class _Service:
     def _chores(self, now: float) -> bool:
         self._notifier.feed_watchdog(now)
         self._reporter.log_events(now)
+        self._inlet.dialer.tend(now)
         if self._recorder:
             self._recorder.flush(self._tracker.epoch)
         if self._reload_asked:
@@ -138,7 +141,7 @@ class _Service:
             self._notifier.ready()
         if now >= self._status_due:
             self._status_due = max(self._status_due + STATUS_INTERVAL, now + STATUS_INTERVAL / 2)
-            self._inlet.tend()
+            self._outlet.laggards.note_arrivals()
             if self._recorder:
                 self._recorder.tend(now)
             self._publish_status(now)
@@ -149,7 +152,8 @@ class _Service:
     def _publish_status(self, now: float) -> None:
         self._outlet.status_requested = False
         status = self._reporter.status(now)
-        status |= {"turned_away": self._gate.turned_away, "disconnects": self._inlet.disconnects}
+        status |= {"turned_away": self._gate.turned_away, "disconnects": self._inlet.dialer.disconnects}
+        status["consumers_cut_off"] = self._outlet.laggards.cut_off
         status["reload_refused"] = self._reload_refused
         self._outlet.publish(b"status", status)
         notes = [f"reload refused: {self._reload_refused}"] if self._reload_refused else []
@@ -175,7 +179,7 @@ class _Service:
         removed, self._gate.keyring = self._gate.keyring.allowed - keyring.allowed, keyring
         if removed:
             self._gate.hang_up()
-            self._inlet.reconnect()
+            self._inlet.dialer.reconnect()
             detail = "all connections were cut; clients that are still allowed connect again"
             log.warning("keys removed", keys=sorted(key.decode() for key in removed), detail=detail)
         self._loop.backlog.configure(config.sensors, config.pose_source, config.input.max_wait)

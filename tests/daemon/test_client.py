@@ -44,8 +44,8 @@ def test_a_receiver_times_out_or_skips_to_the_newest():
 
 def test_a_sender_says_what_it_cannot_deliver():
     with Daemon() as daemon, daemon.sender(paced=True) as paced:
-        with pytest.raises(ValueError, match="limit of 4 MiB"):
-            paced.send(lidar(0.0) | {"px": np.zeros(600_000)})
+        with pytest.raises(ValueError, match="limit of 64 MiB"):
+            paced.send(lidar(0.0) | {"px": np.zeros(9_000_000)})
         with pytest.raises(TypeError, match="cannot hold a set"):
             paced.send({"px": {1.0}})
         for connect, endpoint in ((Sender, daemon.output), (Receiver, daemon.input)):

@@ -67,14 +67,28 @@ def test_a_passing_burst_and_stored_data_are_not_shed(monkeypatch):
 def test_the_backlog_is_bounded_in_bytes():
     handled = []
     queue = backlog.Backlog(lambda topic, body: handled.append(body))
-    body = bytes(1 << 20)
+    body = bytes(1 << 15)
     for added in count():
         if queue.full:
             break
         queue.add(b"", body, time.monotonic())
-        assert added < 70
+        assert added < 2100
     queue.serve(time.monotonic(), 1e-9)
     assert (queue.shed[None], len(handled), queue.full) == (1, 1, False)
+
+
+def test_clouds_past_the_bound_are_shed_oldest_first_but_for_each_sensors_newest():
+    handled = []
+    queue = backlog.Backlog(lambda topic, body: handled.append(wire.decode(body)))
+    queue.configure(["roof", "rear", "radar"], None, 60.0)
+    for t, sensor in enumerate(["radar", "rear", "roof", "roof", "radar", "roof"]):
+        points = bytes(0 if sensor == "radar" else 30 << 20)
+        queue.add(b"", msgpack.packb({"points": points, "sensor": sensor, "t": t}), time.monotonic() + 60)
+        assert sum(len(entry[-1]) for entry in queue.queue) < 64 << 20
+        assert not queue.full
+    queue.serve(time.monotonic(), 60.0)
+    assert [message["t"] for message in handled] == [0, 1, 4, 5]
+    assert queue.shed["roof"] == 2
 
 
 def test_a_real_flood_is_shed_and_counted_and_spares_the_other_sensor():
@@ -129,7 +143,8 @@ def test_past_each_limit_the_refusal_names_it_and_the_sender_is_heard_again(bind
     ):
         socket.linger, socket.immediate = 0, True
         socket.bind(remote) if binds else socket.connect(daemon.input)
-        assert socket.recv() == b"\x01"
+        changes = (frame for frame in iter(socket.recv, None) if len(frame) == 1)
+        assert next(changes) == b"\x01"
 
         def send(rows, **more):
             zeros = bytes(8 * rows)
@@ -137,18 +152,18 @@ def test_past_each_limit_the_refusal_names_it_and_the_sender_is_heard_again(bind
                 msgpack.packb({"sensor": "lidar", "t": next(times) / 10, "px": zeros, "py": zeros} | more)
             )
 
-        send(1, padding=bytes(4 << 20))
+        send(1, padding=bytes(64 << 20))
         send(50_001)
         send(50_000)  # all on one spot
         send(50_000)
         status = daemon.status(lambda status: status["fused"] == 2)
         assert status["refused"] == {"too_large": 1, "too_many_detections": 1}
         size, detections = (line["detail"] for line in wait_until(lambda: daemon.logs("refused")))
-        assert "limit of 4 MiB" in size
+        assert "limit of 64 MiB" in size
         assert "limit of 50000" in detections
 
-        send(1, padding=bytes(65 << 20))  # ZeroMQ itself hangs up on this one
-        assert (socket.recv(), socket.recv()) == (b"\x00", b"\x01")
+        send(1, padding=bytes(129 << 20))  # ZeroMQ itself hangs up on this one
+        assert (next(changes), next(changes)) == (b"\x00", b"\x01")
         send(1)
         daemon.status(lambda status: status["fused"] == 3 and status["disconnects"] >= 1)
 

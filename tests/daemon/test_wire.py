@@ -44,6 +44,53 @@ def test_numpy_values_are_packed_as_the_protocol_wants():
     assert wire.decode(wire.Encoder().pack(message)) == expected
 
 
+@pytest.mark.parametrize("padding", [0, 2000, 100_000])
+@pytest.mark.parametrize(
+    "odd",
+    [b"\x81\x01\x02", b"\xa2\xff\xfe", b"\x81\x80\x01", b"\x81\x91\x80\x01", b"\x81\xa1\xff\xc0"],
+    ids=["integer key", "not UTF-8", "map as key", "list as key", "key not UTF-8"],
+)
+def test_an_odd_value_leaves_the_other_keys_whole(odd, padding):
+    message = {"sensor": "lidar", "px": [1.5], "py": bytes(padding), "extra": None}
+    data = msgpack.packb(message)[:-1] + odd
+    assert wire.decode(data) | {"extra": None} == message
+    assert wire.sensor_of(data) == "lidar"
+
+
+CLOUD = np.random.default_rng(0).normal(size=(12_000, 5)).astype("<f4")
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        CLOUD,
+        CLOUD[:, :3],
+        CLOUD.astype(">f8"),
+        np.asfortranarray(CLOUD),
+        CLOUD.reshape(4, -1, 5),
+        np.rec.fromarrays(CLOUD.T[::-1], names="ring,intensity,z,y,x"),
+        CLOUD[:, :3].ravel(),
+    ],
+    ids=["whole", "sliced", "float64", "by column", "organised", "named", "flat"],
+)
+def test_a_cloud_in_any_array_arrives_as_float32_without_a_copy(points):
+    data = wire.Encoder().message({"points": points, "sensor": "roof", "t": np.float32(1)})
+    message = wire.decode(data)
+    arrived = np.frombuffer(message["points"], "<f4").reshape(-1, message.get("point_step", 12) // 4)
+    assert np.array_equal(arrived[:, :3], CLOUD[:, :3])
+    assert np.shares_memory(arrived, np.frombuffer(data, np.uint8))
+    assert message == msgpack.unpackb(data)
+
+
+def test_an_empty_cloud_is_sent_and_a_misshapen_one_is_not():
+    pack = wire.Encoder().message
+    for empty in (np.empty((0, 4), "f4"), np.array([])):
+        assert wire.decode(pack({"points": empty}))["points"] == b""
+    for points in (np.zeros((5, 2)), np.zeros(9)):
+        with pytest.raises(TypeError, match="shape"):
+            pack({"points": points})
+
+
 @pytest.mark.parametrize("keys", [1, 15, 16, 70_000])
 def test_a_repeated_key_is_noticed_in_a_map_of_any_size(keys):
     pairs = [(f"k{n}", n) for n in range(keys)]
@@ -55,14 +102,16 @@ def test_a_repeated_key_is_noticed_in_a_map_of_any_size(keys):
 @pytest.mark.parametrize(
     ("data", "cause", "words"),
     [
-        (b"", "not_msgpack", "incomplete"),
+        (b"", "not_msgpack", "truncated"),
         (b'{"sensor": "lidar"}', "not_msgpack", "JSON"),
         (b"\x80\x80", "not_msgpack", "more follows"),
-        (b"\x81\xa1\xff\x01", "not_msgpack", "utf-8"),
+        (b"\x81\xa1a\xc1", "not_msgpack", "opcode"),
         (b"\x91" * 5000 + b"\x01", "not_msgpack", ""),
         (b"\xdd\x00\x0f\x00\x00" * 500 + bytes(1 << 20), "not_msgpack", ""),
         (msgpack.packb([[]] * 1_000_000), "too_large", "limit of 200000"),
-        (msgpack.packb(bytes(4 << 20)), "too_large", "limit of 4 MiB"),
+        (msgpack.packb({"px": [0] * (4 << 20)}), "too_large", "limit of 4 MiB"),
+        (b"\xdf\x00\x50\x00\x00" + bytes(10 << 20), "too_large", "limit of 4 MiB"),
+        (b"\x81\xa6points\xc6\x04\x00\x00\x00" + bytes(64 << 20), "too_large", "limit of 64 MiB"),
     ],
     ids=lambda value: str(value[:12]),
 )
