@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,11 +14,17 @@ import orjson
 from fusiond import wire
 from fusiond.config import Config, ConfigError, load_config
 from fusiond.files.errors import InputError
+from fusiond.files.recording_format import (
+    CONFIG,
+    FORMAT,
+    INPUT,
+    MAGIC,
+    Damage,
+    Header,
+    read_header,
+    read_records,
+)
 from fusiond.messages import MessageError
-
-FORMAT = "1"
-MAGIC = b"\x89MCAP0\r\n"
-MAX_RECORD_BYTES = 256 << 20
 
 Warn = Callable[[str], None]
 RunChoice = int | Literal["all", "newest"]  # a folder's runs are numbered from 1, the oldest
@@ -126,26 +131,11 @@ def _in_number_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
-def _header(file: Path) -> dict[str, str]:
-    """The metadata with which the daemon begins each file, or nothing."""
-    from mcap.records import Metadata
-
-    for record in islice(_records(file, _ignore), 8) if file.is_file() else ():
-        if isinstance(record, Metadata) and record.name == "fusiond":
-            return record.metadata
-    return {}
-
-
-def _records(file: Path, warn: Warn) -> Iterator[Any]:
-    from mcap.stream_reader import StreamReader
-
+def _header(file: Path) -> Header:
+    if not file.is_file():
+        return {}
     with file.open("rb") as stream:
-        try:
-            yield from StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records
-        except Exception:  # mcap lets the errors of struct, zstandard and others through
-            at = stream.tell()
-            fault = "is damaged near" if stream.read(1) else "is unfinished and ends at"
-            warn(f"{file}: the file {fault} byte {at}; what comes before is used")
+        return read_header(stream)
 
 
 class _Reader:
@@ -157,27 +147,28 @@ class _Reader:
         self._reloads = self._sequence = 0
 
     def read(self, file: Path) -> Iterator[Any]:
-        from mcap.records import Channel, Message
-
-        topics: dict[int, str] = {}
         header = _header(file)
         if (version := header.get("format")) != FORMAT:
             raise InputError(f"{file}: this MCAP recording is in format {version!r}, of a later fusiond")
-        for record in _records(file, self._warn):
-            if isinstance(record, Message):
-                topic = topics.get(record.channel_id)
-                if topic == "/config":
-                    yield from self._configure(file, header, record.data)
-                elif topic == "/input" and self.run is not None:
-                    self._count(file, record.sequence)
-                    try:
-                        yield wire.decode(record.data)
-                    except MessageError:
-                        yield record.data
-            elif isinstance(record, Channel):
-                topics[record.id] = record.topic
+        with file.open("rb") as stream:
+            try:
+                for topic, _, data, sequence in read_records(stream):
+                    if topic == INPUT and self.run is not None:
+                        if sequence != self._sequence:
+                            self._note_gap(file, sequence)
+                        self._sequence = sequence + 1
+                        try:
+                            yield wire.decode(data)
+                        except MessageError:
+                            yield data
+                    elif topic == CONFIG:
+                        yield from self._configure(file, header, data)
+            except Damage:
+                at = stream.tell()
+                fault = "is damaged near" if stream.read(1) else "is unfinished and ends at"
+                self._warn(f"{file}: the file {fault} byte {at}; what comes before is used")
 
-    def _configure(self, file: Path, header: dict[str, str], data: bytes) -> Iterator[Start | Reload]:
+    def _configure(self, file: Path, header: Header, data: bytes) -> Iterator[Start | Reload]:
         try:
             stored = orjson.loads(data)
             config, reloads = load_config(dict(stored["config"])), int(stored["reloads"])
@@ -193,8 +184,7 @@ class _Reader:
             yield Reload(config)
         self._reloads = reloads
 
-    def _count(self, file: Path, sequence: int) -> None:
+    def _note_gap(self, file: Path, sequence: int) -> None:
         if missing := (sequence - self._sequence) & 0xFFFFFFFF:
             where = "here" if self._sequence else "before the first"
             self._warn(f"{file}: {missing} messages are missing {where}, so tracks differ from the live ones")
-        self._sequence = sequence + 1

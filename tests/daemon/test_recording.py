@@ -1,22 +1,22 @@
-"""Recordings of real daemons, and the archive under its quota."""
+"""Recordings of real daemons."""
 
 import json
 import os
-import random
+import shutil
 import signal
 from pathlib import Path
 
 import msgpack
+import numpy as np
 import pytest
 from mcap.reader import make_reader
 
-from fusiond.daemon.archive import Archive
+from fusiond.config import load_config
+from fusiond.daemon.recorder import MAX_WAITING_BYTES, Recorder
 from fusiond.files.errors import InputError
 from fusiond.files.recording import Reload, Start, read_recording
 from fusiond.sim import Scene
 from tests.processes import Daemon, fusiond, wait_until
-
-CONFIG = json.dumps({"reloads": 0, "config": {}}).encode()
 
 
 def scans(first, last):
@@ -28,21 +28,16 @@ def inputs(path, warnings=None):
     return [record for record in records if not isinstance(record, Start | Reload)]
 
 
+def written(folder):
+    try:
+        return len(inputs(folder))
+    except InputError:  # not even the first file's start, yet
+        return 0
+
+
 def writer_of(daemon):
     pid = daemon.process.pid
     return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
-
-
-def archived(folder, batches, quota=1 << 30, run=1):
-    """Writes batches of ten messages that do not compress, checking the quota after each."""
-    archive, noise, messages = Archive(folder, run, quota, quota), random.Random(0), []
-    for first in range(0, 10 * batches, 10):
-        batch = [{"n": first + n, "noise": noise.randbytes(500)} for n in range(10)]
-        archive.write(run, CONFIG, first, [part for m in batch for part in (0, first, msgpack.packb(m))])
-        assert sum(file.stat().st_size for file in folder.glob("*.mcap")) <= quota
-        messages += batch
-    archive.close()
-    return messages
 
 
 @pytest.mark.parametrize("form", ["bins", "single"])
@@ -95,13 +90,16 @@ def test_killing_daemon_and_writer_loses_nothing_older_than_a_status(tmp_path):
     with Daemon({}, "--record", tmp_path) as daemon:
         wait_until(lambda: daemon.status()["recording"]["file"])
         daemon.send(scans(0, 50))
-        wait_until(lambda: len(inputs(tmp_path)) == 50)  # without any request to flush
+        wait_until(lambda: written(tmp_path) == 50)  # without any request to flush
         os.kill(writer_of(daemon), signal.SIGKILL)
         daemon.stop(signal.SIGKILL)
         warnings = []
         assert inputs(tmp_path, warnings) == scans(0, 50)
         assert "unfinished" in warnings[0]
         daemon.start().send(scans(0, 5))
+        finished = tmp_path / daemon.wait_for_log("finished an interrupted recording")["file"]
+    with finished.open("rb") as stream:
+        assert make_reader(stream).get_summary().statistics.message_count == 51
     assert inputs(tmp_path) == scans(0, 50) + scans(0, 5)
     assert sum(isinstance(record, Start) for record in read_recording(tmp_path, None)) == 2
 
@@ -141,46 +139,53 @@ def test_a_disk_that_fails_or_stalls_is_reported_and_tracking_goes_on(tmp_path):
     assert "messages are missing before the first" in warnings[0]
 
 
-def test_the_quota_holds_by_dropping_the_oldest_and_only_its_own_files(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    messages = archived(tmp_path, 200, quota=200_000)
-    kept = inputs(tmp_path)
-    assert len(kept) > 200
-    assert kept == messages[-len(kept) :]
-    assert (tmp_path / "notes.txt").exists()
+def test_what_a_dying_writer_had_not_written_is_counted(tmp_path):
+    with Daemon({}, "--record", tmp_path) as daemon:
+        daemon.status(lambda status: status["recording"]["file"])
+        os.kill(writer := writer_of(daemon), signal.SIGSTOP)
+        daemon.send(scans(0, 7))
+        os.kill(writer, signal.SIGKILL)
+        assert daemon.wait_for_log("recording again")["lost"] == 7
+        daemon.stop()
+        assert daemon.logs("recording is incomplete")[0]["lost"] == 7
 
 
-def test_a_full_disk_is_named_and_what_it_costs_is_counted(tmp_path, monkeypatch):
-    opened = Path.open
-    monkeypatch.setattr(Path, "open", lambda path, mode: opened(Path("/dev/full"), "wb"))
-    archive = Archive(tmp_path, 1, 1 << 20, 1 << 20)
-    archive.write(1, CONFIG, 0, [0, 0, b"\x80"] * 7)
-    assert archive.report() == {"file": None, "problem": "No space left on device", "lost": 7}
+def test_a_deleted_file_is_noticed_without_further_input_and_recording_goes_on(tmp_path):
+    with Daemon({}, "--record", tmp_path / "runs") as daemon:
+        daemon.send(scans(0, 10))
+        wait_until(lambda: written(tmp_path / "runs") == 10)
+        shutil.rmtree(tmp_path / "runs")
+        assert "was deleted" in daemon.wait_for_log("recording fails")["detail"]
+        daemon.send(scans(10, 20))
+        assert daemon.status()["recording"]["lost"] == 10
+    assert inputs(tmp_path / "runs") == scans(10, 20)
 
 
-def test_two_daemons_do_not_share_a_folder(tmp_path):
-    first, second = (Archive(tmp_path, run, 1 << 20, 1 << 20) for run in (1, 2))
-    for archive in (first, second):
-        archive.write(1, CONFIG, 0, [0, 0, b"\x80"])
-    assert (first.report()["lost"], second.report()["lost"]) == (0, 1)
-    assert "another daemon" in second.report()["problem"]
-    first.close()
+def test_a_message_of_64_mib_and_a_stream_of_sweeps_are_recorded_whole(tmp_path):
+    noise = np.random.default_rng(0).bytes(64 << 20)
+    sizes = [64 << 20] + [4 << 20] * 10
+    recorder = Recorder(tmp_path, load_config(), 1)
+    for size in sizes:
+        recorder.add_input(memoryview(noise)[:size])
+        recorder.flush(1)
+    recorder.close()
+    assert recorder.status()["lost"] == 0
+    found = []
+    for file in sorted(tmp_path.glob("*.mcap")):
+        with file.open("rb") as stream:
+            for _, _, message in make_reader(stream, validate_crcs=True).iter_messages(["/input"]):
+                assert noise.startswith(message.data)
+                found.append(len(message.data))
+        file.unlink()
+    assert found == sizes
 
 
-def test_a_cut_or_damaged_file_gives_its_beginning_or_a_clear_error(tmp_path):
-    messages = archived(tmp_path, 10)
-    (file,) = tmp_path.glob("*.mcap")
-    whole, noise, lengths = file.read_bytes(), random.Random(1), set()
-    for at in noise.sample(range(len(whole)), 60):
-        for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]):
-            file.write_bytes(content)
-            warnings = []
-            try:
-                read = inputs(file, warnings)
-            except InputError:
-                assert at < len(whole) / 8  # in the first batch
-                continue
-            assert read == messages[: len(read)]
-            assert warnings or read == messages
-            lengths.add(len(read))
-    assert len(lengths) > 8
+def test_a_stalled_disk_holds_a_bounded_number_of_sweeps_and_counts_the_rest(tmp_path):
+    recorder, sweep = Recorder(tmp_path, load_config(), 1), bytes(4 << 20)
+    os.kill(writer := recorder._writer.process.pid, signal.SIGSTOP)
+    for _ in range(100):
+        recorder.add_input(sweep)
+        recorder.flush(1)
+    os.kill(writer, signal.SIGCONT)
+    recorder.close()
+    assert recorder.status()["lost"] == 100 - written(tmp_path) == 100 - MAX_WAITING_BYTES // len(sweep)
