@@ -20,6 +20,7 @@ class Playback:
     A refused message costs nothing else: it is counted, and `warn` is told its line and cause.
     InputError is raised if the file cannot be read or, at its end, if nothing in it could be fused.
     With `alone`, the scans of all other sensors are passed over and come as None.
+    With `every_message`, so do the messages that the tracker refuses.
     Without `config`, a recording plays under its own. Each run of the daemon in it gets a new tracker.
     """
 
@@ -32,6 +33,7 @@ class Playback:
         config: ConfigSource = None,
         *,
         alone: str | None = None,
+        every_message: bool = False,
         run: RunChoice = "all",
         warn: Warn | None = None,
         progress: Progress | None = None,
@@ -41,7 +43,7 @@ class Playback:
         self.refused: Counter[str] = Counter()  # messages that were not fused, by cause; whole at the end
         self._path, self._alone, self._warn, self._run = path, alone, warn, run
         self._config = None if config is None else load_config(config)
-        self._progress, self._on_compile = progress, on_compile
+        self._progress, self._on_compile, self._every_message = progress, on_compile, every_message
         self._complaints = Complaints(path, warn)
 
     def __iter__(self) -> Iterator[tuple[Tracker, Scan | None]]:
@@ -60,6 +62,8 @@ class Playback:
                 scan = None if self._alone and self._is_passed_over(message) else tracker.feed(message)
             except MessageError as error:
                 complaints.add(error.cause, line, error.sensor, error)
+                if self._every_message:
+                    yield tracker, None
                 continue
             if tracker.events:
                 self._pass_on_events(tracker)
