@@ -1,9 +1,10 @@
 """`fusiond check`: validates a configuration and prints it with its defaults filled in."""
 
 import argparse
+import sys
 from pathlib import Path
 
-from fusiond.cli import options
+from fusiond.cli import options, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     path = arguments.file or arguments.config
     config = load_config(path)
     Keyring(config.security, path.parent if path else Path())
+    for note in config.migration_notes:
+        print(f"fusiond: {printable(note)}", file=sys.stderr)
     print(config.to_toml(), end="")
     return 0

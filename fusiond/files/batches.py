@@ -24,15 +24,21 @@ class Batch(NamedTuple):
 
 
 def batches(pictures: Iterable[TrackFrame]) -> Iterator[Batch]:
-    """Each batch's pictures have the same epoch and sensors. An error comes after the pictures before it."""
+    """Each batch's pictures have one epoch, and the same sensors, classes and fields of tracks.
+
+    An error comes after the pictures before it.
+    """
     held: list[TrackFrame] = []
-    size, epoch, names = 0, None, None
+    size, shared, extras = 0, None, None
     try:
         for picture in pictures:
-            if size >= BATCH_ROWS or picture.epoch != epoch or picture.sensor_names != names:
+            own = picture.epoch, picture.sensor_names, picture.class_names
+            if picture.rows and picture.extras.keys() != extras:
+                size, extras = size if extras is None else BATCH_ROWS, picture.extras.keys()
+            if size >= BATCH_ROWS or own != shared:
                 if held:
                     yield Batch.of(held)
-                held, size, epoch, names = [], 0, picture.epoch, picture.sensor_names
+                held, size, shared = [], 0, own
             held.append(picture)
             size += len(picture.rows) // TRACK_ROW.itemsize + 1
     except ValueError:

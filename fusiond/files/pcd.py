@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from fusiond.files.entries import Entry
-from fusiond.messages import MessageError
+from fusiond.messages import MAX_CLOUD_BYTES, MAX_POINTS, MessageError
 
-MAX_POINTS, MAX_CLOUD_BYTES = 2_000_000, 64 << 20
 MAX_FILE_BYTES = 4 * MAX_CLOUD_BYTES  # text, and fields that are left out, take more room than a message
 _HEADER_BYTES = 1 << 14
 _MAX_VALUES = 4096  # of one point

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import re
 import struct
 import subprocess
 import termios
@@ -53,7 +54,8 @@ def test_csv_output_holds_the_same_numbers(run, scene, expected):
         if track is None:
             assert row["id"] == row["sensors"] == ""
             continue
-        for key in ("id", "px", "py", "vx", "vy", "existence", "age", "last_seen"):
+        assert (row["class"], row["labels"]) == (track["class"], "")
+        for key in track.keys() - {"cov", "sensors", "class", "labels"}:
             assert float(row[key]) == track[key]
         assert (float(row["cov_py_vx"]), row["sensors"].split()) == (track["cov"][6], track["sensors"])
 
@@ -62,15 +64,34 @@ def test_a_filters_own_fields_and_awkward_names_are_written_whole():
     table = np.zeros(2, TRACK_ROW)
     table["id"], table["sensors"] = (7, 9), (1, 2)
     extras = {"turn_rate": np.array([0.5, 1e-7]), "modes": np.array([[0.25, 0.75], [1.0, 0.0]])}
-    frame = TrackFrame(1, 1, 1e-5, table.tobytes(), ('=a,"%b"', "b\nc"), extras)
+    table["class"] = 1, 0
+    labels = {"a": 'x,"y"', "b": 3}, {}
+    frame = TrackFrame(1, 1, 1e-5, table.tobytes(), ('=a,"%b"', "b\nc"), extras, ("unknown", "car"), labels)
     writers.write_json_lines([frame], lines := io.BytesIO())
     assert json.loads(lines.getvalue()) == frame.to_message()
-    writers.write_csv([frame], text := io.BytesIO())
-    rows = csv.DictReader(io.StringIO(text.getvalue().decode()))
+    before_any_pose = frame._replace(rows=b"", extras={}, labels=())
+    writers.write_csv([before_any_pose, frame], text := io.BytesIO())
+    _, *rows = csv.DictReader(io.StringIO(text.getvalue().decode()))
+    assert [(row["class"], json.loads(row["labels"] or "{}")) for row in rows] == [
+        ("car", labels[0]),
+        ("unknown", {}),
+    ]
     assert [(row["turn_rate"], row["modes_1"], row["sensors"]) for row in rows] == [
         ("0.5", "0.75", '\'=a,"%b"'),
-        ("1e-7", "0.0", "b\nc"),
+        ("1e-7", "0.0", r"b\nc"),
     ]
+
+
+@pytest.mark.parametrize("name", [" =2", "a;=1+1", "a\t@b", 'a;"-1', "\x1b]0;title\a", "\x9b2J", "\uff1d1"])
+def test_no_name_in_csv_output_acts_on_a_terminal_or_a_spreadsheet(run, tmp_path, name):
+    (tmp_path / "config").write_text(tomli_w.dumps({"sensors": {name: {"kind": "lidar"}}}))
+    path = write_lines(tmp_path / "file", [message | {"sensor": name, "label": [name]} for message in GOOD])
+    last = run("track", path, "--config", tmp_path / "config", "--format", "csv").out.splitlines()[-1]
+    assert last.isprintable()
+    assert name.strip()[-1] in last or "title" in last
+    for separator in ",;\t ":
+        for cell in next(csv.reader([last], delimiter=separator)):
+            assert re.fullmatch(r"-[\d.e-]+", cell) or not cell.strip(' "').startswith(tuple("=+-@\uff1d"))
 
 
 @pytest.mark.parametrize(
