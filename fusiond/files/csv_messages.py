@@ -1,7 +1,8 @@
 """Input messages as CSV: the message keys as headers, and one detection or pose a row."""
 
+import re
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
@@ -11,13 +12,18 @@ from fusiond.files.entries import Entry
 from fusiond.files.errors import InputError
 from fusiond.files.tables import Row, Table
 from fusiond.files.text import Lines, speller
-from fusiond.messages import MAX_DETECTIONS, Pose
+from fusiond.messages import DETECTION_COLUMNS, GEOGRAPHIC_KEYS, MAX_DETECTIONS, Pose
 
 LOOK_AHEAD = 5000  # rows of other scans that may lie between two of the same
 MAX_HELD = 4 * MAX_DETECTIONS  # rows
 LONE_SHARE = 0.9  # of a sensor's times that have one row, above which it sends single detections
-_DETECTION_KEYS = ("px", "py", "rho", "phi", "rho_dot")
-_NUMERIC_KEYS = frozenset({*Pose._fields, *_DETECTION_KEYS, "score", "seq"})
+_MEASURED_KEYS = [key for key, column in DETECTION_COLUMNS.items() if column.holds == "measurement"]
+_TEXT_KEYS = [*(key for key, column in DETECTION_COLUMNS.items() if column.holds == "text"), "points"]
+_SCAN_KEYS = frozenset(
+    {"seq", "phi_start", "phi_step"}
+)  # one value for a whole scan, taken from its first row
+_NUMERIC_KEYS = frozenset({*Pose._fields, *GEOGRAPHIC_KEYS, *DETECTION_COLUMNS, *_SCAN_KEYS, "ranges"})
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]0)?")  # pandas adds .0 in a column with gaps
 
 
 @dataclass(slots=True)
@@ -32,7 +38,8 @@ class _Group:
 
 def read_csv(table: Table, lines: Lines, sensors: Collection[str]) -> Iterator[Entry]:
     faults: deque[Entry] = deque()
-    rows = table.rows(lines, "sensor", _NUMERIC_KEYS, lambda line, error: faults.append(Entry(line, error)))
+    readers = dict[str, Callable[[str], Any]].fromkeys(_TEXT_KEYS, str) | {"label": _read_label}
+    rows = table.rows(lines, "sensor", _NUMERIC_KEYS, lambda *fault: faults.append(Entry(*fault)), readers)
     scans = _Scans(table.names, sensors)
     for (sensor, t), run in groupby(rows, itemgetter(table.names.index("sensor"), table.names.index("t"))):
         while faults:
@@ -40,6 +47,10 @@ def read_csv(table: Table, lines: Lines, sensors: Collection[str]) -> Iterator[E
         yield from scans.add(sensor, t, list(islice(run, MAX_HELD + 1)))
     yield from faults
     yield from scans.rest()
+
+
+def _read_label(cell: str) -> str | int:
+    return int(integer[1]) if (integer := _INTEGER.fullmatch(cell)) else cell
 
 
 class _Scans:
@@ -51,7 +62,7 @@ class _Scans:
 
     def __init__(self, names: list[str], sensors: Collection[str]) -> None:
         self._places = [(n, name) for n, name in enumerate(names) if name not in ("", "sensor", "t")]
-        self._any_keys = [key for key in _DETECTION_KEYS if key in names]
+        self._any_keys = [key for key in _MEASURED_KEYS if key in names]
         self._spell = speller(sensors)
         self._waiting: deque[_Group] = deque()
         self._open: dict[str, _Group] = {}  # each sensor's newest group, while it waits
@@ -87,7 +98,7 @@ class _Scans:
         sensor, row = group.sensor, group.rows[0]
         if len(self._times) < LOOK_AHEAD or sensor in self._times:
             self._times[sensor] += step
-            if keys := [name for n, name in self._places if row[n] is not None and name != "seq"]:
+            if keys := [name for n, name in self._places if row[n] is not None and name not in _SCAN_KEYS]:
                 self._keys[sensor] = keys
                 self._lone[sensor] += step * (len(group.rows) == 1)
 
@@ -104,16 +115,20 @@ class _Scans:
         envelope = {"sensor": sensor, "t": group.t}
         if "seq" in columns:
             columns["seq"] = [int(n) if n is not None and n.is_integer() else None for n in columns["seq"]]
-        if columns.keys() <= {"seq"}:
+        if "phi_step" in columns:  # a laser scan, though none of its beams may have a return
+            columns.setdefault("ranges", [None] * size)
+        elif columns.keys() <= _SCAN_KEYS:
             columns |= {key: [] for key in self._keys.get(sensor, self._any_keys)}
-        elif self._lone[sensor] > LONE_SHARE * self._times[sensor] or _is_pose(columns):
+        elif self._lone[sensor] > LONE_SHARE * self._times[sensor] or _is_one_a_row(columns):
             for line, *row in zip(lines, *columns.values(), strict=True):
                 yield Entry(line, envelope | dict(zip(columns, row, strict=True)))
             return
-        if "seq" in columns:
-            columns["seq"] = columns["seq"][0]
+        for key in _SCAN_KEYS.intersection(columns):
+            columns[key] = columns[key][0]
         yield Entry(lines[0] if size == 1 else f"lines {lines[0]}-{lines[-1]}", envelope | columns)
 
 
-def _is_pose(columns: dict[str, Any]) -> bool:
-    return "yaw" in columns and columns.keys().isdisjoint(_DETECTION_KEYS)
+def _is_one_a_row(columns: dict[str, Any]) -> bool:
+    """Whether the rows are poses, or name files of points."""
+    has_heading = "yaw" in columns or "heading_deg" in columns
+    return "points" in columns or (has_heading and columns.keys().isdisjoint(_MEASURED_KEYS))

@@ -2,12 +2,12 @@
 
 import csv
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from fusiond.files.errors import InputError
-from fusiond.files.text import Lines, Numbers, check_time
+from fusiond.files.text import Lines, Numbers, TimeDigits
 from fusiond.messages import MessageError
 
 BLOCK = 1024  # rows that are converted together, column by column
@@ -21,7 +21,7 @@ class Table:
     """The header names the columns, and so gives away their separator."""
 
     def __init__(self, separator: str, header: str) -> None:
-        self._separator, self._numbers = separator, Numbers()
+        self._separator, self._numbers, self._times = separator, Numbers(), TimeDigits()
         self.names = _lowered(self._split(header))
 
     @classmethod
@@ -31,8 +31,15 @@ class Table:
         tables = (cls(separator, line[:10_000].lstrip("# ")) for separator in separators)
         return next((table for table in tables if set(table.names) >= set(required)), None)
 
-    def rows(self, lines: Lines, text: str, numeric: Collection[str], on_fault: OnFault) -> Iterator[Row]:
-        """Strings in the column `text`, and elsewhere floats or None.
+    def rows(
+        self,
+        lines: Lines,
+        text: str,
+        numeric: Collection[str],
+        on_fault: OnFault,
+        readers: Mapping[str, Callable[[str], Any]] = {},
+    ) -> Iterator[Row]:
+        """Strings in the column `text`, what `readers` make of theirs, and elsewhere floats; or None.
 
         A row goes to `on_fault` instead if it has no time, or has words in one of the `numeric` columns.
         """
@@ -44,6 +51,8 @@ class Table:
             columns = [
                 [*map(str.strip, column)]
                 if name == text
+                else _read_words(column, readers[name])
+                if name in readers
                 else self._column(name, column, numbers, faults if name == "t" or name in numeric else {})
                 for name, column in zip(self.names, cells, strict=True)
             ]
@@ -83,9 +92,10 @@ class Table:
         self, name: str, cells: Sequence[str], lines: Sequence[int], faults: dict[int, MessageError]
     ) -> list[Any]:
         joined = "".join(cells)
-        if name == "t" and "E" in joined:
-            for cell, line in zip(cells, lines, strict=True):
-                check_time(cell, line)
+        if name == "t":
+            self._times.check(cells, lines)
+        elif not joined:
+            return [None] * len(cells)
         try:
             if "a" not in joined and "A" not in joined and (name != "t" or all(cells)):  # `float` takes NaN
                 return self._numbers.parse(cells, lines)
@@ -111,6 +121,11 @@ class Table:
             return next(csv.reader((line,), delimiter=self._separator, skipinitialspace=True))
         except csv.Error:
             return [line]
+
+
+def _read_words(cells: Sequence[str], read: Callable[[str], Any]) -> list[Any]:
+    values = {cell: None if cell.strip().lower() in NO_VALUE else read(cell.strip()) for cell in set(cells)}
+    return [*map(values.__getitem__, cells)]
 
 
 def _lowered(cells: list[str]) -> list[str]:

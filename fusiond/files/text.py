@@ -23,7 +23,7 @@ MAX_LINE = 64 << 20  # characters; a picture of the most tracks there can be fit
 MAX_TITLE_LINES = 100
 _ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)[,;\t]")  # a spreadsheet's, and no comment
 _SPREAD_JSON = re.compile(r"\s*(\[\s*(\{.*)?|\{)")
-_ROUNDED_TIME = re.compile(r"\s*\d([.,]\d{1,5})?E\+(0[6-9]|1\d)\s*")
+_LARGE_EXPONENT = re.compile(r"\s*\+?\d(?:[.,](?P<decimals>\d*))?[eE]\+?0*(?P<exponent>[6-9]|1\d)\s*")
 
 
 @contextmanager
@@ -119,6 +119,27 @@ class Numbers:
             raise MessageError("wrong_type", f"{key} should be a number, not {reprlib.repr(cell)}") from None
 
 
-def check_time(cell: str, line: int) -> None:
-    if "E" in cell and _ROUNDED_TIME.fullmatch(cell):
-        raise InputError(f"line {line}: a spreadsheet has rounded the time to {cell}; save all its digits")
+class TimeDigits:
+    """Refuses a file's times if they were printed as `1.79907e+09`, which would merge many scans into one.
+
+    Some programs print every time with an exponent and as few digits as are exact. A time with enough
+    digits shows that, and the round ones beside it are then believed.
+    """
+
+    def __init__(self, unit_exponent: int = 0) -> None:
+        self._rounded_from = 1 - unit_exponent  # the last digit's power of ten that stands for 10 s
+        self._believed = False
+
+    def check(self, cells: Sequence[str], lines: Iterable[int]) -> None:
+        if self._believed or "e" not in "".join(cells).lower():
+            return
+        rounded = None
+        for cell, line in zip(cells, lines, strict=False):
+            if (parts := _LARGE_EXPONENT.fullmatch(cell)) is None:
+                continue
+            if int(parts["exponent"]) - len(parts["decimals"] or "") < self._rounded_from:
+                self._believed = True
+                return
+            rounded = rounded or f"line {line}: the time has been rounded to {cell.strip()}"
+        if rounded:
+            raise InputError(f"{rounded}, as a spreadsheet or %g does; save all its digits")

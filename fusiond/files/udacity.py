@@ -8,7 +8,7 @@ from typing import Any
 
 from fusiond.files.entries import Entry
 from fusiond.files.errors import InputError
-from fusiond.files.text import Lines, Numbers, check_time
+from fusiond.files.text import Lines, Numbers, TimeDigits
 from fusiond.messages import MessageError
 
 FIRST_LINE = re.compile(r"""\s*"?[LR]"?[\s;,|]+"?[-+\u2212]?[\d.,]""", re.IGNORECASE)
@@ -20,11 +20,11 @@ _BETWEEN_OTHERS = re.compile(r'[^\s;|"]+')
 
 
 def read_udacity(lines: Lines) -> Iterator[Entry]:
-    numbers = Numbers()
+    numbers, times = Numbers(), TimeDigits(unit_exponent=-6)
     for number, line in lines:
         if cells := line.split() if line[1:2] == "\t" and '"' not in line else _cells(line):
             try:
-                yield _entry(cells, number, numbers)
+                yield _entry(cells, number, numbers, times)
             except MessageError as error:
                 yield Entry(number, error)
 
@@ -35,7 +35,7 @@ def _cells(line: str) -> list[str]:
     return [cell.strip('"') for cell in cells if cell != '""']
 
 
-def _entry(cells: list[str], line: int, numbers: Numbers) -> Entry:
+def _entry(cells: list[str], line: int, numbers: Numbers, times: TimeDigits) -> Entry:
     if not (kind := _SENSORS.get(cells[0].upper())):
         raise MessageError("malformed", f"a line starts with L or R, not {reprlib.repr(cells[0])}")
     sensor, keys = kind
@@ -44,7 +44,7 @@ def _entry(cells: list[str], line: int, numbers: Numbers) -> Entry:
         raise MessageError(
             "malformed", f"{len(cells) - 1} values are not {', '.join(keys)} and 0, 4 or 6 of truth"
         )
-    check_time(cells[count], line)
+    times.check((cells[count],), (line,))
     cells = cells[1 : count + 5]
     try:
         values = numbers.parse(cells, repeat(line))

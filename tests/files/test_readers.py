@@ -4,14 +4,16 @@ import re
 import tracemalloc
 from itertools import zip_longest
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pypcd4 import PointCloud
 
 from fusiond.files.errors import InputError
 from fusiond.files.readers import read_entries, read_messages
 from fusiond.files.truth import read_truth
-from fusiond.messages import MessageError
+from fusiond.messages import DETECTION_COLUMNS, MessageError
 from fusiond.sim import Scene
 from tests.files.samples import rows_of, truth_rows, write_csv, write_lines, write_udacity
 
@@ -113,6 +115,30 @@ def test_a_row_without_values_is_an_empty_scan_and_lone_rows_are_single_detectio
     ]
 
 
+def test_a_round_time_among_exact_ones_with_exponents_is_believed(read):
+    times = ["1.79907e+09", "1.7990700001e+09", "1.799070000200000048e+09"]
+    messages = read("sensor,t,px,py\n" + "".join(f"lidar,{t},2,3\n" for t in times))
+    assert [message["t"] for _, message in messages] == list(map(float, times))
+
+
+def test_every_form_of_message_can_be_rows_of_one_table(tmp_path):
+    boxes = {key: [1.5, 2.5] for key, column in DETECTION_COLUMNS.items() if "lidar" in column.kinds}
+    returns = {key: [1.5, 2.5] for key in ("rho", "phi", "elevation", "rcs")}
+    messages = [
+        {"sensor": "ego", "t": 0, "x": 1, "y": 2, "z": 3, "roll": 0.1, "pitch": 0.2, "yaw": 0.3},
+        {"sensor": "ego", "t": 1, "lat": 63.44, "lon": 10.39, "heading_deg": 271},
+        {"sensor": "lidar", "t": 1, **boxes, "class": ["car", None], "label": [7, '007, "b"']},
+        {"sensor": "radar", "t": 1, **returns},
+        {"sensor": "laser", "t": 1, "ranges": [2.1, None, 2.2], "phi_start": -1.5, "phi_step": 0.004},
+        {"sensor": "roof", "t": 1, "points": "sweep.pcd"},
+    ]
+    PointCloud.from_xyz_points(np.float32([[1, 2, 3]])).save(tmp_path / "sweep.pcd")
+    keys = list({key: None for message in messages for key in message})
+    found = list(read_messages(write_csv(tmp_path / "file", rows_of(messages), keys)))
+    messages[-1] |= {"points": np.float32([1, 2, 3]).tobytes(), "point_step": 12}
+    assert found == messages
+
+
 @pytest.mark.parametrize("header", ["# t,sensor,px,py", "sep=,\nT, Sensor ,PX,PY", "t,sensor,px,py\n" * 2])
 def test_headers_of_numpy_of_spreadsheets_and_of_joined_files(read, header):
     [(_, message)] = read(f"{header}\n1,Lidar,2,3\n")
@@ -144,8 +170,15 @@ def test_a_bad_row_costs_a_scan_that_row_alone(read, row, cause):
         ("sensor,time,px,py\nlidar,1,2,3\n", "line 1: the header has no column t$"),
         ("sensor,t,px,px\nlidar,1,2,3\n", "the header names 'px' twice"),
         ("sensor;t;px;py\nlidar;1;2.5;3\nlidar;2;1,234;3\n", "'2.5' at line 2 and '1,234' at line 3"),
-        ("sensor,t,px,py\nlidar,1.8E+09,2,3\n", "line 2: a spreadsheet has rounded the time"),
-        ("L\t1\t2\t1.47701E+15\n", "line 1: a spreadsheet has rounded the time"),
+        ("sensor,t,px,py\nlidar,1.8E+09,2,3\n", "line 2: the time has been rounded to 1.8E"),
+        ("sensor,t,px,py\nlidar,1.79907e+09,2,3\n", "line 2: the time has been rounded to 1.79907e"),
+        (
+            "sensor,t,px,py\nlidar,1799070000.1,2,3\nlidar,1.799070e9,2,3\n",
+            "line 3: the time has been rounded",
+        ),
+        ("sensor;t;px;py\nlidar;1,79907001e+009;2;3\n", "line 2: the time has been rounded"),
+        ("L\t1\t2\t1.47701E+15\n", "line 1: the time has been rounded"),
+        ("L\t1\t2\t1.47701e+15\n", "line 1: the time has been rounded"),
         ('[{"sensor": "lidar"}]', "line 1: this is JSON as one array"),
         ('{\n"sensor": "lidar"\n}', "line 1: this is JSON as one array or spread over lines"),
         ("s\0e\0n\0", "save the file as UTF-8"),

@@ -2,8 +2,11 @@
 
 import shutil
 
+import msgpack
 import pytest
 import tomli
+from mcap.reader import make_reader
+from mcap.writer import Writer
 
 from fusiond import Tracker
 from fusiond.config import load_config
@@ -52,3 +55,51 @@ def test_code_that_a_recording_names_is_not_run():
     config = load_config({"filter": {"motion": "theirs.py:move"}})
     with pytest.raises(InputError, match=r"filter\.motion names code to run; give .* --config"):
         trusted_config("theirs.mcap", Start(1, config))
+
+
+@pytest.fixture(scope="module")
+def two_runs(recording, tmp_path_factory):
+    """The recording, a second run with a noisier lidar, a third without input, and another program's file."""
+    folder = shutil.copytree(recording, tmp_path_factory.mktemp("runs") / "folder")
+    for messages in (SCENE.model_copy(update={"lidar_std": 0.2}).messages(), []):
+        with Daemon(SCENE.config(), "--record", folder) as daemon:
+            daemon.send(messages)
+    foreign = Writer(str(folder / "camera.mcap"))
+    foreign.start()
+    foreign.add_message(foreign.register_channel("/input", "json", 0), 0, b"{}", 0)
+    foreign.finish()
+    return folder
+
+
+def test_tune_takes_the_newest_run_says_so_and_takes_another_on_request(run, two_runs):
+    def lidar_std(outcome):
+        return tomli.loads(outcome.out)["sensors"]["lidar"]["std"]["px"]
+
+    newest = run("tune", two_runs)
+    assert "taking run 2 of 3" in newest.err
+    assert "camera.mcap: skipped" in newest.err
+    assert lidar_std(newest) == pytest.approx(0.2, rel=0.2)
+    assert lidar_std(run("tune", two_runs, "--run", 1)) == pytest.approx(0.05, rel=0.2)
+    status, _, err = run("tune", two_runs, "--run", 4)
+    assert status == 2
+    assert "has no run 4, only 1 from 2" in err
+
+
+def test_track_takes_the_runs_in_turn_unless_one_is_chosen(run, two_runs):
+    whole = run("track", two_runs)
+    assert "holds 3 runs" in whole.err
+    first, second = (run("track", two_runs, "--run", choice).lines for choice in (1, "newest"))
+    assert whole.lines == first + second
+    assert first[0]["epoch"] < second[0]["epoch"]
+
+
+def test_the_released_recording_opens_whole(run, data):
+    folder = data / "released/a62817d/recording"
+    with next(folder.glob("*.mcap")).open("rb") as stream:
+        found = make_reader(stream).iter_messages(["/input"], log_time_order=False)
+        sent = [msgpack.unpackb(message.data) for _, _, message in found]
+    assert list(read_messages(folder)) == sent
+    outcome = run("track", folder)
+    assert len(outcome.lines) == sum("yaw" not in message for message in sent) > 100
+    assert outcome.lines[-1]["tracks"]
+    assert "not fused" not in outcome.err
