@@ -1,5 +1,7 @@
 """The latest status as Prometheus metrics."""
 
+import math
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +12,9 @@ from prometheus_client.registry import Collector
 
 from fusiond.config.service import MetricsConfig
 from fusiond.daemon.health import VERDICTS
+from fusiond.messages import REFUSAL_CAUSES, ROW_FAULTS
+
+MAX_STATUS_AGE = 5.0  # s; an older status means that the fusing loop hangs
 
 Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
 _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
@@ -17,6 +22,7 @@ _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
 # The status message's key: the metric's kind, its name, the label of a table's keys, and its help.
 _DAEMON: dict[str, tuple[Family, str, str | None, str]] = {
     "healthy": (_GAUGE, "healthy", None, "1 if the daemon and all its sensors are fine"),
+    "status_age": (_GAUGE, "status_age_seconds", None, "Time since the fusing loop last gave these figures"),
     "tracks": (_GAUGE, "tracks", None, "Tracks in the last picture"),
     "backlog": (_GAUGE, "backlog_messages", None, "Messages waiting for the engine"),
     "latency": (_GAUGE, "latency_seconds", "statistic", "From input to picture, over recent pictures"),
@@ -27,6 +33,7 @@ _DAEMON: dict[str, tuple[Family, str, str | None, str]] = {
     "faults": (_COUNTER, "faults", None, "Messages on which the engine failed"),
     "turned_away": (_COUNTER, "turned_away", None, "Connections with a key that is not allowed"),
     "unrecorded": (_COUNTER, "unrecorded", None, "Messages missing from the recording"),
+    "deleted_files": (_COUNTER, "recordings_deleted", None, "Files deleted by record.overwrite_oldest"),
 }
 _SENSOR: dict[str, tuple[Family, str, str | None, str]] = {
     "verdict": (_GAUGE, "verdict", "verdict", "1 for the current verdict"),
@@ -44,12 +51,15 @@ _SENSOR: dict[str, tuple[Family, str, str | None, str]] = {
     "bad_rows": (_COUNTER, "bad_rows", "cause", "Rows cut from scans"),
 }
 
+# Prometheus sees no increase in a series that begins at its first event, so each begins at zero.
+_CAUSES = {"refused": dict.fromkeys(REFUSAL_CAUSES, 0), "bad_rows": dict.fromkeys(ROW_FAULTS, 0)}
+
 
 class Metrics(Collector):
     """Serves `status`, which the loop replaces each second, from a thread."""
 
     def __init__(self, settings: MetricsConfig, cleanup: ExitStack) -> None:
-        self.status: Mapping[str, Any] | None = None
+        self._latest: tuple[Mapping[str, Any] | None, float] = None, time.monotonic()
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -62,15 +72,33 @@ class Metrics(Collector):
         cleanup.callback(server.server_close)
         cleanup.callback(server.shutdown)
 
+    @property
+    def status(self) -> Mapping[str, Any] | None:
+        return self._latest[0]
+
+    @status.setter
+    def status(self, status: Mapping[str, Any]) -> None:
+        self._latest = status, time.monotonic()
+
     def collect(self) -> Iterator[Metric]:
-        if status := self.status:
-            daemon = {**status, "unrecorded": status["recording"] and status["recording"]["lost"]}
-            yield from _families("fusiond", _DAEMON, [], {(): daemon})
-            sensors: dict[tuple[str, ...], Mapping[str, Any]] = {
-                (name,): sensor | {"verdict": {verdict: verdict == sensor["verdict"] for verdict in VERDICTS}}
-                for name, sensor in status["sensors"].items()
-            }
-            yield from _families("fusiond_sensor", _SENSOR, ["sensor"], sensors)
+        status, given_at = self._latest
+        if status is None:
+            yield from _families("fusiond", {"healthy": _DAEMON["healthy"]}, [], {(): {"healthy": False}})
+            return
+        age, recording = time.monotonic() - given_at, status["recording"] or {}
+        daemon = {
+            **status,
+            "healthy": status["healthy"] and age < MAX_STATUS_AGE,
+            "status_age": age,
+            "unrecorded": recording.get("lost"),
+            "deleted_files": recording.get("deleted_files"),
+        }
+        yield from _families("fusiond", _DAEMON, [], {(): daemon})
+        sensors: dict[tuple[str, ...], Mapping[str, Any]] = {
+            (name,): sensor | {"verdict": {verdict: verdict == sensor["verdict"] for verdict in VERDICTS}}
+            for name, sensor in status["sensors"].items()
+        }
+        yield from _families("fusiond_sensor", _SENSOR, ["sensor"], sensors)
 
 
 def _families(
@@ -81,8 +109,9 @@ def _families(
 ) -> Iterator[Metric]:
     for key, (kind, name, label, help_text) in metrics.items():
         family = kind(f"{prefix}_{name}", help_text, labels=[*labels, label] if label else labels)
+        unknown = 0 if kind is _COUNTER else math.nan
         for subject, figures in subjects.items():
-            for part, value in (figures[key] or {}).items() if label else [(None, figures[key])]:
-                if value is not None:
-                    family.add_metric([*subject, part] if part else subject, value)
+            parts = _CAUSES.get(key, {}) | (figures[key] or {}) if label else {None: figures[key]}
+            for part, value in parts.items():
+                family.add_metric([*subject, part] if part else subject, unknown if value is None else value)
         yield family
