@@ -30,14 +30,23 @@ build_release() {
     chmod 755 "$release"
     echo "Installing fusiond and its dependencies into $release"
     "$python" -m venv "$release" || fail "$python cannot make a virtual environment; install python3-venv"
-    "$release/bin/python" -m pip install --quiet --disable-pip-version-check "${checkout}[all]"
+    pip_install --target "$release/tools" uv
+    "$release/tools/bin/uv" export --quiet --no-cache --project "$checkout" --python "$python" --frozen \
+        --no-dev --extra all --no-emit-project --output-file "$release/requirements.txt"
+    rm -r "$release/tools"
+    pip_install --require-hashes --no-deps --requirement "$release/requirements.txt" # the versions in uv.lock
+    pip_install --no-deps "$checkout"
 }
 
+pip_install() {
+    "$release/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Machine code is kept under a digest of its source, so the running release's stays.
 compile_release() {
     echo "Checking $config and compiling the engine"
     mkdir -p "$cache"
     chown fusiond:fusiond "$cache"
-    as_service find "$cache" -mindepth 1 -delete
     as_service "$release/bin/fusiond" check "$config" >/dev/null || fail "the service is left as it was"
     as_service "$release/bin/python" -c 'import sys, fusiond; fusiond.Tracker(sys.argv[1])' "$config" ||
         fail "the service is left as it was"
@@ -49,6 +58,8 @@ as_service() {
 
 switch_to_release() {
     previous=$(readlink "$home/current" || true)
+    # As installed, since that is the unit which is known to work with the previous release.
+    [ ! -e "$previous" ] || [ ! -e "$unit" ] || cp "$unit" "$previous/fusiond.service"
     trap - EXIT
     ln -sfn "$release" "$home/current"
     mkdir -p "$(dirname "$command")"
@@ -57,9 +68,12 @@ switch_to_release() {
     systemctl daemon-reload
     systemctl enable --quiet fusiond
     if ! systemctl restart fusiond; then
-        [ -n "$previous" ] || fail "the service did not start; see journalctl -u fusiond"
+        [ -e "$previous" ] || fail "the service did not start; see journalctl -u fusiond"
         ln -sfn "$previous" "$home/current"
+        [ ! -e "$previous/fusiond.service" ] || install -m 644 "$previous/fusiond.service" "$unit"
+        systemctl daemon-reload
         systemctl restart fusiond || true
+        rm -rf "$release"
         fail "the new release did not start, so the previous one is back; see journalctl -u fusiond"
     fi
     for old in "$home"/release-*; do

@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
+from fusiond.config import presets
 from tests.conftest import ROOT
 
 UNIT = ROOT / "deploy/fusiond.service"
@@ -16,8 +18,12 @@ STAND_INS = {
     "runuser": 'shift 3; exec "$@"',
     "useradd": "",
     "chown": "",
-    "python": '[ "$2" = venv ] && mkdir "$3/bin" && ln -s "$0" "$3/bin" && ln -s "$0" "$3/bin/fusiond"\n'
-    '[ "$1" != "$FAILING" ]',
+    "python": """echo "$*" >> "$FUSIOND_ROOT/calls"
+        case $* in
+        "-m venv "*) mkdir "$3/bin" && ln -s "$0" "$3/bin" && ln -s "$0" "$3/bin/fusiond" ;;
+        *--target*) mkdir -p "$7/bin" && ln -s "$0" "$7/bin/uv" ;;
+        esac
+        [ "$1" != "$FAILING" ]""",
 }
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
@@ -42,33 +48,77 @@ def test_the_exposure_is_two_at_most():
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0
 
 
-def test_the_script_installs_upgrades_backs_out_and_uninstalls_and_keeps_the_configuration(tmp_path):
+@pytest.fixture
+def system(tmp_path):
     for name, body in STAND_INS.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
-    root = tmp_path / "root"
-    root.mkdir()
-    config, current = root / "etc/fusiond/fusiond.toml", root / "opt/fusiond/current"
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
 
-    def install(*arguments, failing=""):
-        variables = {"PATH": f"{tmp_path}:{os.defpath}", "PYTHON": "python", "FUSIOND_ROOT": root}
-        command = [ROOT / "deploy/install.sh", *arguments]
-        return subprocess.run(command, env=variables | {"FAILING": failing}).returncode
 
-    assert install() == 0
+def install(root, *arguments, failing=""):
+    variables = {"PATH": f"{root.parent}:{os.defpath}", "PYTHON": "python", "FUSIOND_ROOT": root}
+    return subprocess.run(
+        [ROOT / "deploy/install.sh", *arguments], env=variables | {"FAILING": failing}
+    ).returncode
+
+
+def test_the_script_installs_upgrades_and_uninstalls_and_keeps_the_configuration(system):
+    config, current = system / "etc/fusiond/fusiond.toml", system / "opt/fusiond/current"
+    assert install(system) == 0
     assert config.read_text() == (ROOT / "config/fusiond.toml").read_text()
-    assert (root / "etc/systemd/system/fusiond.service").read_text() == UNIT.read_text()
-    assert (root / "calls").read_text().endswith("enable --quiet fusiond\nrestart fusiond\n")
+    assert (system / "etc/systemd/system/fusiond.service").read_text() == UNIT.read_text()
+    assert (system / "calls").read_text().endswith("enable --quiet fusiond\nrestart fusiond\n")
     first = current.resolve()
     config.write_text("# mine")
-    for step in ("check", "restart"):
-        assert install(failing=step) == 1
-        assert current.resolve(strict=True) == first
-    assert install() == 0
+    assert install(system) == 0
     assert list(current.parent.glob("release-*")) == [current.resolve()] != [first]
-    assert (root / "usr/local/bin/fusiond").exists()
+    assert (system / "usr/local/bin/fusiond").exists()
     for _ in range(2):
-        assert install("uninstall") == 0
-    assert {path.name for path in root.rglob("*") if not path.is_dir()} == {"fusiond.toml", "calls"}
+        assert install(system, "uninstall") == 0
+    assert {path.name for path in system.rglob("*") if not path.is_dir()} == {"fusiond.toml", "calls"}
     assert config.read_text() == "# mine"
-    assert install("upgrade-please") == 2
+    assert install(system, "upgrade-please") == 2
+
+
+def test_the_script_installs_the_locked_versions_and_no_others(system):
+    assert install(system) == 0
+    _, export, locked, project = re.findall(
+        r"(?m)^(?:export|-m pip install) .*", (system / "calls").read_text()
+    )
+    assert "--frozen" in export
+    assert locked.endswith(f"--require-hashes --no-deps --requirement {export.split()[-1]}")
+    assert project.endswith(f"--no-deps {ROOT}")
+
+
+@pytest.mark.parametrize("step", ["check", "restart"])
+def test_a_failed_upgrade_leaves_the_release_its_unit_and_its_machine_code(system, step):
+    current, unit = system / "opt/fusiond/current", system / "etc/systemd/system/fusiond.service"
+    assert install(system) == 0
+    first, code = current.resolve(), system / "var/cache/fusiond/code"
+    code.touch()
+    unit.write_text("# as an earlier release had it")
+    assert install(system, failing=step) == 1
+    assert list(current.parent.glob("release-*")) == [current.resolve()] == [first]
+    assert unit.read_text() == "# as an earlier release had it"
+    assert code.exists()
+    if step == "restart":
+        assert (system / "calls").read_text().endswith("restart fusiond\ndaemon-reload\nrestart fusiond\n")
+
+
+def test_the_wheel_holds_the_presets_the_page_and_the_files_to_deploy(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        for name in presets.names():
+            assert wheel.read(f"fusiond/config/presets/{name}.toml").decode() == presets.text(name)
+        assert "fusiond/viewer/page/index.html" in wheel.namelist()
+        shared = {name.rpartition("/share/fusiond/")[2]: name for name in wheel.namelist()}
+        for path in (*ROOT.glob("deploy/*.service"), ROOT / "deploy/alerts.yml"):
+            assert wheel.read(shared[path.name]) == path.read_bytes()
+
+
+def test_the_lock_names_only_the_public_index():
+    hosts = set(re.findall(r"https?://([^/\"]+)", (ROOT / "uv.lock").read_text()))
+    assert hosts == {"pypi.org", "files.pythonhosted.org"}
