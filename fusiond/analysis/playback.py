@@ -7,7 +7,7 @@ from itertools import chain
 from fusiond.config import ConfigSource, load_config
 from fusiond.files.complaints import Complaints, Warn
 from fusiond.files.entries import Entry
-from fusiond.files.readers import Progress, read_entries, trusted_config
+from fusiond.files.readers import Progress, config_from, read_entries, trusted_config
 from fusiond.files.recording import Reload, RunChoice, Start
 from fusiond.files.text import Location
 from fusiond.messages import MessageError, Scan, SensorReport, TrackFrame
@@ -21,7 +21,8 @@ class Playback:
     InputError is raised if the file cannot be read or, at its end, if nothing in it could be fused.
     With `alone`, the scans of all other sensors are passed over and come as None.
     With `every_message`, so do the messages that the tracker refuses.
-    Without `config`, a recording plays under its own. Each run of the daemon in it gets a new tracker.
+    Without `config`, a recording plays under its own and a bag under a guessed one.
+    Each run of the daemon in a recording gets a new tracker.
     """
 
     tracker: Tracker  # once iteration has begun
@@ -49,13 +50,15 @@ class Playback:
     def __iter__(self) -> Iterator[tuple[Tracker, Scan | None]]:
         config, complaints = self._config or load_config(), self._complaints
         tracker = None
-        for entry in read_entries(self._path, config.sensors, self._progress, self._warn, self._run):
+        for entry in read_entries(
+            self._path, config.sensors, self._progress, self._warn, self._run, self._config
+        ):
             self.entry = line, message, _ = entry
             if type(message) is not dict or tracker is None:
                 tracker = self._prepare(tracker, message)
                 if isinstance(message, MessageError):
                     self.refused[message.cause] += 1
-                    complaints.add(message.cause, line, None, message)
+                    complaints.add(message.cause, line, message.sensor, message)
                 if isinstance(message, MessageError | Start | Reload):
                     continue
             try:
@@ -92,7 +95,7 @@ class Playback:
         """The tracker for what follows this message."""
         if isinstance(message, Start):
             self._finish(tracker)
-            config = self._config or trusted_config(self._path, message)
+            config = config_from(self._path, message, self._config)
             self.tracker = Tracker(config, epoch=message.epoch, on_compile=self._on_compile)
         elif tracker is None:
             self.tracker = Tracker(self._config, on_compile=self._on_compile)

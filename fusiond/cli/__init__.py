@@ -8,7 +8,9 @@ from importlib import import_module
 
 COMMANDS = {
     "demo": "run the daemon with simulated sensors and a live display",
+    "init": "print a configuration: a preset, or the sensors found in a ROS bag",
     "run": "run the daemon",
+    "ros": "join a running daemon to a live ROS 2 graph",
     "track": "track a file offline and print the tracks",
     "replay": "send a file to a running daemon",
     "echo": "print what a running daemon publishes",
@@ -22,10 +24,13 @@ COMMANDS = {
 }
 EXTRAS = {
     "aiohttp": "view",
+    "lz4": "ros",
     "matplotlib": "analysis",
     "mcap": "record",
     "prometheus_client": "metrics",
+    "rosbags": "ros",
     "scipy": "analysis",
+    "zstandard": "ros",
 }
 # By name, as importing them all would slow every command.
 _BAD_INPUT = {"fusiond.config.ConfigError", "fusiond.keys.BadKey", "fusiond.files.errors.InputError"}

@@ -21,7 +21,9 @@ PATIENCE = 1.0  # s before a job counts as long
 
 def add_input(parser: argparse.ArgumentParser, run: str = "all") -> None:
     parser.add_argument(
-        "input", metavar="INPUT", help="JSON Lines, CSV, Udacity text or a recording; - for standard input"
+        "input",
+        metavar="INPUT",
+        help="a ROS bag, a recording, JSON Lines, CSV or Udacity text; - for standard input",
     )
     options.add_config(parser)
     options.add_run(parser, run)

@@ -43,11 +43,15 @@ def add_connection(parser: argparse.ArgumentParser, side: Side) -> None:
     """Adds the options that say how to reach a running daemon. Goes with `add_config`."""
     group = parser.add_argument_group("reaching the daemon")
     group.add_argument("--endpoint", help=f"its {side} socket (default: the configuration's first)")
-    group.add_argument("--key", type=Path, metavar="FILE", help="this client's .key_secret file, for CURVE")
-    group.add_argument("--server-key", metavar="KEY", help="the daemon's public key, or its .key file")
+    add_keys(group)
     group.add_argument(
         "--timeout", type=positive, default=5.0, metavar="S", help="how long to wait for it (default: 5)"
     )
+
+
+def add_keys(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--key", type=Path, metavar="FILE", help="this client's .key_secret file, for CURVE")
+    group.add_argument("--server-key", metavar="KEY", help="the daemon's public key, or its .key file")
 
 
 def connection(arguments: argparse.Namespace, side: Side) -> "tuple[str, Credentials | None]":

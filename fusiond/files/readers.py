@@ -10,6 +10,7 @@ from typing import Any
 
 from fusiond.config import Config, plugins
 from fusiond.files import udacity
+from fusiond.files.bags import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, is_bag
 from fusiond.files.complaints import Warn
 from fusiond.files.csv_messages import read_csv
 from fusiond.files.entries import Entry, place
@@ -30,22 +31,39 @@ def read_entries(
     progress: Progress | None = None,
     warn: Warn | None = None,
     run: RunChoice = "all",
+    config: Config | None = None,
+    for_daemon: bool = False,
 ) -> Iterator[Entry]:
-    """Every message of a file in order, with its line. `sensors` are the configured names."""
+    """Every message of a file in order, with its line. `sensors` are the configured names.
+
+    A bag begins with a Start, which holds `config` with what that leaves to the bag, or else a guess.
+    With `for_daemon`, its messages suit `config` as it stands.
+    """
+    if is_bag(path):
+        from fusiond.files.bags.reading import read_bag
+
+        yield from read_bag(path, config, progress, warn, for_daemon)
+        return
     if is_recording(path):
         yield from _numbered(read_recording(path, warn, run))
         return
     with opened(path) as file:
+        if file.peek().startswith((ROS1_MAGIC, MCAP_MAGIC, SQLITE_MAGIC)):
+            raise InputError("a bag or a recording cannot be read from a pipe; give its path")
         folder = Path(path).parent if file.seekable() and str(path) != "-" else None
         entries = with_clouds(_read_text(numbered_lines(file), sensors), folder)
         yield from _with_progress(entries, file, progress) if progress and file.seekable() else entries
 
 
 def read_messages(
-    path: Location, warn: Warn | None = None, sensors: Collection[str] = (), run: RunChoice = "all"
+    path: Location,
+    warn: Warn | None = None,
+    sensors: Collection[str] = (),
+    run: RunChoice = "all",
+    config: Config | None = None,
 ) -> Iterator[dict[str, Any]]:
     """The messages alone. A line that is no message goes to `warn` or, without that, raises InputError."""
-    for line, message, _ in read_entries(path, sensors, warn=warn, run=run):
+    for line, message, _ in read_entries(path, sensors, warn=warn, run=run, config=config, for_daemon=True):
         if isinstance(message, dict):
             yield message
         elif not isinstance(message, Start | Reload):
@@ -53,6 +71,20 @@ def read_messages(
             if not warn:
                 raise InputError(f"{path}: {place(line)}: {cause}")
             warn(f"{path}: {place(line)}: {cause}")
+
+
+def config_from(path: Location, record: Start, given: Config | None) -> Config:
+    """The configuration for what follows a Start. `given` is what `read_entries` was given."""
+    return record.config if is_bag(path) else given or trusted_config(path, record)
+
+
+def guessed_config_text(path: Location) -> str | None:
+    """What `fusiond init` prints for a bag. None for any other file."""
+    if not is_bag(path):
+        return None
+    from fusiond.files.bags.reading import guess_config
+
+    return guess_config(path, None).text
 
 
 def trusted_config(path: Location, record: Start | Reload) -> Config:
