@@ -118,7 +118,7 @@ class Sender(_Connection):
     ) -> None:
         super().__init__(zmq.XPUB, endpoint, credentials)
         self.dropped = 0  # messages for which `send` returned False
-        self._paced, self._pack = paced, wire.Encoder().message
+        self._paced, self._pack = paced, wire.Packer().message
         self._listening = self._gives_receipts = self._stalled = False
         self._awaited = b""
         self._next_look = self._greeting_due = 0.0

@@ -42,6 +42,13 @@ def wait_until(condition, timeout=60):
     return value
 
 
+def next_fresh(receiver, timeout=60):
+    """The next picture that is not stale; on a busy machine a test's own pauses bring stale ones."""
+    while (picture := receiver.receive(timeout))["stale"]:
+        pass
+    return picture
+
+
 class Daemon:
     """`fusiond run`, ready on entering a `with` block and stopped on leaving it.
 

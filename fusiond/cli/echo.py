@@ -64,12 +64,6 @@ def _watch(receiver: Receiver, topic: str, newest_only: bool) -> Iterator[bytes]
 def _lines(topic: str, message: dict[str, Any]) -> list[str]:
     if topic == "status":
         return screen.status_lines(message)
-    if topic == "detections":
-        return screen.detection_lines(message, screen.room())
-    if topic == "columns":
-        keys, names = ("id", "px", "py", "vx", "vy", "existence", "age"), message["sensor_names"]
-        message["tracks"] = [
-            {key: message[key][row] for key in keys} | {"sensors": wire.sensors_in(mask, names)}
-            for row, mask in enumerate(message["sensors"].tolist())
-        ]
+    if topic in ("detections", "returns"):
+        return screen.detection_lines(message, screen.room(), topic)
     return screen.track_lines(message, screen.room())

@@ -1,14 +1,34 @@
 """Published messages as text for a terminal."""
 
+import heapq
 import math
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
+from fusiond import wire
 from fusiond.cli import printable
 
 Message = Mapping[str, Any]
+
+# A narrow terminal cuts the last ones off.
+_TRACK_COLUMNS: dict[str, Callable[[Message], str]] = {
+    "id": "{id}".format_map,
+    "class": "{class:10}".format_map,
+    **{key: f"{{{key}:7.2f}}".format_map for key in ("px", "py")},
+    "speed": lambda track: f"{math.hypot(track['vx'], track['vy']):5.2f}",
+    "box": "{length:4.1f} x{width:4.1f} x{height:4.1f}".format_map,
+    "sensors": lambda track: " ".join(track["sensors"]),
+    "moving": "{moving:.2f}".format_map,
+    "exists": "{existence:.2f}".format_map,
+    **{key: f"{{{key}:6.2f}}".format_map for key in ("vx", "vy", "yaw")},
+    "age": "{age:5.1f}".format_map,
+}
+_LABELS: dict[str, Callable[[Message], str]] = {
+    "labels": lambda track: " ".join(f"{sensor}={label}" for sensor, label in track["labels"].items())
+}
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[str] = ()) -> list[str]:
@@ -20,29 +40,27 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence
 
 
 def track_lines(message: Message, limit: int = sys.maxsize) -> list[str]:
-    """A `tracks` message, with `limit` tracks at most."""
-    tracks = message["tracks"]
+    """A `tracks` or `columns` message, with `limit` tracks at most."""
+    if "tracks" in message:
+        count, tracks = len(message["tracks"]), heapq.nsmallest(limit, message["tracks"], itemgetter("id"))
+    else:
+        count, tracks = len(message["id"]), wire.tracks_in(message, message["id"].argsort()[:limit])
+    columns = _TRACK_COLUMNS | (_LABELS if any(track["labels"] for track in tracks) else {})
+    rows = [[show(track) for show in columns.values()] for track in tracks]
+    more = [f"and {count - limit} more"] if count > limit else []
+    title = f"t {message['t']:.3f}   tracks {count}   epoch {message['epoch']}   seq {message['seq']}"
+    title += "   STALE: nothing is being fused" * message["stale"]
+    return [title, *table([*columns], rows, left=["class", "sensors", "labels"]), *more]
+
+
+def detection_lines(message: Message, limit: int = sys.maxsize, topic: str = "detections") -> list[str]:
+    """A `detections` or `returns` message, with `limit` rows at most."""
+    keys = [key for key in ("px", "py", "pz") if key in message]
     rows = [
-        [
-            str(track["id"]),
-            *(f"{track[key]:8.2f}" for key in ("px", "py", "vx", "vy")),
-            f"{math.hypot(track['vx'], track['vy']):6.2f}",
-            f"{track['existence']:.2f}",
-            f"{track['age']:6.1f}",
-            " ".join(track["sensors"]),
-        ]
-        for track in sorted(tracks, key=lambda track: track["id"])[:limit]
+        [f"{value:9.2f}" for value in row] for row in zip(*(message[k][:limit] for k in keys), strict=True)
     ]
-    headings = ("id", "px", "py", "vx", "vy", "speed", "exists", "age", "sensors")
-    more = [f"and {len(tracks) - limit} more"] if len(tracks) > limit else []
-    title = f"t {message['t']:.3f}   tracks {len(tracks)}   epoch {message['epoch']}   seq {message['seq']}"
-    return [title, *table(headings, rows, left=["sensors"]), *more]
-
-
-def detection_lines(message: Message, limit: int = sys.maxsize) -> list[str]:
-    rows = [[f"{x:9.2f}", f"{y:9.2f}"] for x, y in zip(message["px"][:limit], message["py"], strict=False)]
-    title = f"t {message['t']:.3f}   {printable(message['sensor'])}   detections {len(message['px'])}"
-    return [title, *table(("px", "py"), rows)]
+    title = f"t {message['t']:.3f}   {printable(message['sensor'])}   {topic} {len(message['px'])}"
+    return [title, *table(keys, rows)]
 
 
 def status_lines(status: Message) -> list[str]:

@@ -1,5 +1,7 @@
 """The input socket."""
 
+import math
+
 import zmq
 
 from fusiond import wire
@@ -17,7 +19,7 @@ SURPLUS = b"\xc1surplus"  # stands for the topic of a message with more than two
 
 Message = tuple[bytes, wire.Body]  # a topic that means something to the daemon or else b"", and the body
 
-_EVENTS, _POLLIN, _NOBLOCK = zmq.EVENTS, int(zmq.POLLIN), int(zmq.NOBLOCK)
+_EVENTS, _RCVTIMEO, _POLLIN, _NOBLOCK = zmq.EVENTS, zmq.RCVTIMEO, int(zmq.POLLIN), int(zmq.NOBLOCK)
 
 
 class Inlet:
@@ -34,9 +36,9 @@ class Inlet:
         for endpoint in settings.bind:
             gate.bind(socket, endpoint)
 
-    def wait_at_most(self, milliseconds: int) -> None:
+    def wait_at_most(self, seconds: float) -> None:
         """Sets the time after which `receive` gives up."""
-        self._socket.set(zmq.RCVTIMEO, milliseconds)
+        self._socket.set(_RCVTIMEO, max(math.ceil(seconds * 1000), 0))
 
     def receive(self, flags: int = 0) -> Message:
         """The next message. Raises zmq.Again if none comes."""

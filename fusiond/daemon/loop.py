@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
@@ -13,12 +13,15 @@ from fusiond.daemon.backlog import Backlog
 from fusiond.daemon.inlet import SURPLUS, Inlet, Message
 from fusiond.daemon.logs import Throttle
 from fusiond.daemon.outlet import Outlet
+from fusiond.daemon.prediction import Predictor
 from fusiond.daemon.recorder import Recorder
 from fusiond.messages import MessageError, Scan, TrackFrame
+from fusiond.timing.staleness import Staleness
 
 if TYPE_CHECKING:
     from fusiond.tracker import Tracker
 
+TICK = 0.01  # s between looks at the time while no input comes
 CHORE_INTERVAL = 0.04  # s
 PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts
 BURST = 0.01  # s of fusing after which the rest of a burst is a backlog
@@ -37,18 +40,23 @@ class Loop:
         self._unpublished = False
         self._scan_time = -math.inf
         self._waiting_since = self._publish_due = 0.0
-        self._stale_since = math.inf  # when the pictures' time last moved
-        self._silent = False
+        self._staleness, self._moved_by_input_at = Staleness(), 0.0
+        self._overdue_since = -math.inf
+        rate = tracker.config.output.rate
+        self._predictor = Predictor(tracker, rate) if rate else None
 
     def run(self, chores: Callable[[float], bool]) -> None:
         """Calls `chores` with the time at short intervals, busy or not, until it returns False."""
         receive, has_more, queue = self._inlet.receive, self._inlet.has_more, self.backlog.queue
-        chores_due = now = 0.0
-        self._inlet.wait_at_most(50)
+        chores_due = due = now = 0.0
+        predicts = self._predictor is not None
+        self._inlet.wait_at_most(TICK)
         while True:
             if queue:
                 now = self._work_off(self._fill_backlog())
             else:
+                if predicts:
+                    self._inlet.wait_at_most(due - monotonic())
                 try:
                     message = receive()
                 except zmq.Again:
@@ -61,12 +69,12 @@ class Loop:
                         self._handle(*message)
                     if self._unpublished and not queue:
                         self._publish()
-            if now >= chores_due:
-                chores_due = now + CHORE_INTERVAL
-                self._outlet.look(now)
-                self._notice_silence(now)
-                if not chores(now):
-                    return
+            if now >= due:
+                due = self._keep_time(monotonic())
+                if now >= chores_due:
+                    chores_due = now + CHORE_INTERVAL
+                    if not chores(now):
+                        return
 
     def _take_burst(self, messages: list[Message], now: float) -> None:
         """Fuses what is waiting without the backlog's bookkeeping, as far as that is quickly done."""
@@ -129,8 +137,8 @@ class Loop:
             self._unpublished, self._scan_time = True, scan[0]
             if self._waiting_since >= self._outlet.next_look:
                 self._outlet.look(self._waiting_since)
-            if b"detections" in self._outlet.wanted:
-                self._publish_detections(scan)
+            if self._outlet.wants_scans:
+                self._publish_scan(message, scan)
         elif self._scan_time > (self.picture.t if self.picture else -math.inf):
             self._unpublished = True  # this may be the pose that a scan was waiting for
         if topic and self._unpublished:  # stored data is no backlog, however fast it comes
@@ -140,28 +148,49 @@ class Loop:
         self._unpublished, last = False, self.picture
         if last or self._tracker.started:
             picture = self._tracker.picture()
-            if not last or picture.t != last.t or picture.epoch != last.epoch:
-                self._stale_since, self._silent = monotonic(), False
-            elif self._silent:  # scans come but none is fused, as when poses have stopped
-                picture = picture._replace(rows=b"", extras=last.extras)
+            moved = not last or picture.t != last.t or picture.epoch != last.epoch
+            if not moved and last and last.stale:  # scans come but none is fused, as when poses have stopped
+                picture = picture._replace(stale=True)
             self.picture = picture
             self._outlet.publish_picture(picture)
-            self.latencies.append(monotonic() - self._waiting_since)
+            now = monotonic()
+            self.latencies.append(now - self._waiting_since)
+            if moved:
+                self._staleness.move(now)
+                self._moved_by_input_at = self._waiting_since
 
-    def _publish_detections(self, scan: Scan) -> None:
-        tracker = self._tracker
-        places, sensor = tracker.place(scan), tracker.sensor_names[scan.slot]
-        if len(places) or not scan.rows:  # there are none while it lacks a pose
-            message = wire.detections_message(tracker.epoch, scan.t, sensor, places, tracker.platform)
-            self._outlet.publish(b"detections", message)
+    def _publish_scan(self, message: dict[str, Any], scan: Scan) -> None:
+        tracker, wanted, sensor = self._tracker, self._outlet.wanted, message["sensor"]
+        if b"detections" in wanted:
+            places = tracker.place(scan)
+            if len(places) or not scan.rows:  # there are none while it lacks a pose
+                placed = wire.detections_message(tracker.epoch, scan.t, sensor, places, tracker.platform)
+                self._outlet.publish(b"detections", placed)
+        if b"returns" in wanted and tracker.config.detectors[sensor].reports == "points":
+            returns = tracker.returns(message, scan, wire.MOST_RETURNS)
+            self._outlet.publish(b"returns", wire.returns_message(tracker.epoch, scan.t, sensor, returns))
 
-    def _notice_silence(self, now: float) -> None:
-        unchanged_for = now - self._stale_since
-        if self._silent or self._unpublished or unchanged_for < CHORE_INTERVAL:
-            return
-        if unchanged_for > self._tracker.coast_limit:
-            self._silent, self._scan_time = True, -math.inf
-            self.picture = self._tracker.empty_picture()
+    def _keep_time(self, now: float) -> float:
+        """Publishes what is due without input. Returns when more will be."""
+        self._outlet.look(now)
+        picture, predictor, due = self.picture, self._predictor, now + TICK
+        if not picture:
+            return due
+        if now >= self._staleness.due and not picture.stale:
+            self._turn_stale(now)
+            picture = self.picture or picture
+        if predictor and b"predicted" in self._outlet.wanted:
+            if now >= predictor.due:
+                self._outlet.publish_predicted(predictor.predict(picture, now - self._moved_by_input_at, now))
+            due = min(due, predictor.due)
+        return due
+
+    def _turn_stale(self, now: float) -> None:
+        # After a pause of the daemon's own, what has arrived meanwhile gets a moment to move the picture.
+        if self._overdue_since < self._staleness.due:
+            self._overdue_since = now
+        if now - self._overdue_since >= TICK or not (self.backlog.queue or self._inlet.has_more()):
+            self.picture = self._tracker.picture()._replace(stale=True)
             self._outlet.publish_picture(self.picture)
 
     def _log_refusal(self, error: MessageError) -> None:

@@ -25,7 +25,7 @@ class Outlet:
         socket.xpub_verbose = True  # every subscription is reported, not only a topic's first
         socket.maxmsgsize = 4096  # consumers send nothing but handshakes and subscriptions
         self.wanted: set[bytes] = set()
-        self.status_requested = False
+        self.wants_scans = self.status_requested = False
         self.next_look = 0.0
         self.laggards = Laggards(socket, gate, settings.queue)
         self._unchecked = self._largest = 0  # bytes published since the laggards were checked
@@ -52,6 +52,7 @@ class Outlet:
                 self._prefixes.add(prefix)
                 self.status_requested |= b"status".startswith(prefix)
             self.wanted = {topic for topic in _TOPICS if topic.startswith(tuple(self._prefixes))}
+            self.wants_scans = not self.wanted.isdisjoint((b"detections", b"returns"))
 
     def publish_picture(self, frame: TrackFrame) -> None:
         self._picture = frame
@@ -59,6 +60,10 @@ class Outlet:
             self._send(b"columns", self._encoder.columns(frame))
         if b"tracks" in self.wanted:
             self._send(b"tracks", self._encoder.tracks(frame))
+
+    def publish_predicted(self, frame: TrackFrame) -> None:
+        self._last[b"predicted"] = data = self._encoder.tracks(frame)
+        self._send(b"predicted", data)
 
     def publish(self, topic: bytes, message: dict[str, Any]) -> None:
         if topic in self.wanted:

@@ -72,7 +72,7 @@ class _Service:
         self._starting = False
         # Sockets open last, so that one which answers belongs to a daemon that is ready.
         self._gate = Gate(config.security, keyring, cleanup)
-        takes_clouds = any(getattr(sensor, "reports", None) == "points" for sensor in config.sensors.values())
+        takes_clouds = any(sensor.reports == "points" for sensor in config.detectors.values())
         self._inlet = Inlet(config.input, self._gate, takes_clouds)
         self._outlet = Outlet(config.output, self._gate)
         self._recorder = None
@@ -154,6 +154,7 @@ class _Service:
         status = self._reporter.status(now)
         status |= {"turned_away": self._gate.turned_away, "disconnects": self._inlet.dialer.disconnects}
         status["consumers_cut_off"] = self._outlet.laggards.cut_off
+        status["stale"] = not self._loop.picture or self._loop.picture.stale
         status["reload_refused"] = self._reload_refused
         self._outlet.publish(b"status", status)
         notes = [f"reload refused: {self._reload_refused}"] if self._reload_refused else []

@@ -17,7 +17,7 @@ REFUSAL_CAUSES = (
     *("not_msgpack", "not_a_map", "repeated_key", "too_many_frames", "too_large", "too_many_detections"),
     *("unknown_sensor", "missing_field", "wrong_type", "unequal_columns", "bad_point_step", "missing_extra"),
     *("not_finite", "out_of_range", "negative_range"),
-    *("time_unit", "late", "wild_time", "wrong_clock", "frozen_time", "repeated", "no_pose"),
+    *("time_unit", "late", "wild_time", "wrong_clock", "repeated", "no_pose"),
 )
 
 
@@ -49,6 +49,9 @@ class SensorReport:
     lost: int = 0  # gaps in `seq`; falls again when a message was only overtaken
     lateness_sum: float = 0.0  # s behind the newest message, over all received
     clock_offset: float | None = None  # s ahead of the other sensors, while it is on another clock
+    clock_rival: str | None = None  # a sensor whose clock disagrees with its own, with no majority for either
+    last_t: float | None = None  # of its last well-formed message, as sent
+    frozen: bool = False  # more messages have had that time than one sweep explains
     # The sums below are revised when late data is fused, so they may dip slightly.
     detections: float = 0.0
     ignored: float = 0.0  # detections in an excluded polygon or under `min_range`

@@ -85,8 +85,11 @@ class Timeline:
             self._settle_if_quick()
         return pose is not None
 
-    def add_pose(self, pose: Pose) -> Pose | None:
-        """Notes a pose, and fuses again the scans that it places better. A jump returns the pose expected."""
+    def add_pose(self, pose: Pose, lead: float = 0.0) -> Pose | None:
+        """Notes a pose, and fuses again the scans that it places better. A jump returns the pose expected.
+
+        `lead` is how far the poses run ahead of the scans.
+        """
         assert self.poses
         since = self.poses.time_before(pose.t)
         if pose.t < self.floor:
@@ -110,8 +113,8 @@ class Timeline:
         if first_changed is not None:
             self._reopen((first_changed, -1))
             self._settle_if_quick()
-        self.poses.forget(pose.t - self.max_lateness)
-        self._expire(pose.t)
+        self.poses.forget(pose.t - lead - self.max_lateness)
+        self._expire(pose.t - lead)
         return expected
 
     def settle(self) -> None:

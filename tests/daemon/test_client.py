@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fusiond.client import NoDaemon, Receiver, Sender
-from tests.processes import Daemon
+from tests.processes import Daemon, next_fresh
 
 SINGLE = {"tracker": {"single_object": True, "max_coast": 600.0}}
 
@@ -23,7 +23,7 @@ def test_nothing_is_lost_to_a_slow_start_or_a_sudden_end():
             with daemon.receiver() as receiver:
                 with daemon.sender() as sender:
                     assert sender.send(lidar(n / 10))
-                assert receiver.receive(60)["t"] == n / 10
+                assert next_fresh(receiver)["t"] == n / 10
         script = "import sys, fusiond.client as c; s = c.Sender(sys.argv[1], wait=60); s.send({}); "
         script += "assert 'numba' not in sys.modules"  # and exits without closing
         subprocess.run([sys.executable, "-c", script, daemon.input], check=True)

@@ -16,12 +16,14 @@ import tomli
 import zmq
 
 import fusiond as package
+from fusiond import wire
 from fusiond.cli.replay import _on_time
 from fusiond.client import NoDaemon, Receiver, Sender
 from fusiond.sim import Scene
 from tests.conftest import ROOT
 from tests.processes import FUSIOND, Daemon, free_port, fusiond, wait_until
 
+RUN_KEYS = {"epoch": 0, "seq": 0}  # a pause of the sender adds a stale picture, which takes a `seq`
 CONSUMER = """
 import json, sys, msgpack, zmq
 socket = zmq.Context().socket(zmq.SUB)
@@ -33,8 +35,9 @@ socket.unsubscribe(b"status")
 print("listening", flush=True)
 while True:
     topic, body = socket.recv_multipart()
-    if topic == b"tracks":
-        print(json.dumps(msgpack.unpackb(body)), flush=True)
+    picture = msgpack.unpackb(body)
+    if topic == b"tracks" and not picture["stale"]:
+        print(json.dumps(picture), flush=True)
 """
 
 
@@ -56,7 +59,7 @@ def test_a_plain_consumer_gets_from_replay_the_states_that_track_prints(data):
             finally:
                 consumer.kill()
     for heard, printed in zip(live, offline, strict=True):
-        assert json.loads(heard) | {"epoch": 0} == json.loads(printed) | {"epoch": 0}
+        assert json.loads(heard) | RUN_KEYS == json.loads(printed) | RUN_KEYS
 
 
 def test_every_topic_carries_what_the_engine_gives():
@@ -82,15 +85,12 @@ def test_every_topic_carries_what_the_engine_gives():
         assert len(picture["tracks"]) >= 10
         for track, wanted in zip(picture["tracks"], expected.tracks, strict=True):
             assert (track["id"], track["px"]) == (wanted["id"], pytest.approx(wanted["px"], abs=1e-3))
-        for key in ("id", "px", "py", "vx", "vy", "cov", "existence", "age", "last_seen"):
-            assert table[key].tolist() == [track[key] for track in picture["tracks"]]
+        assert wire.tracks_in(table) == picture["tracks"]
         assert status["platform"]["x"] == tracker.platform.x
         assert status["received"] == status["fused"] == len(list(scene.messages()))
         assert 0 < status["latency"]["p50"] <= status["latency"]["p99"]
 
-        silence = next(picture for picture in tracks if not picture["tracks"])
-        assert silence["t"] == expected.t
-        assert silence["seq"] > picture["seq"]
+        assert picture["platform"] == pytest.approx(expected.platform.to_message())
 
 
 def test_bad_input_is_counted_by_cause_and_logged_sparingly():

@@ -13,7 +13,7 @@ import zmq
 from fusiond import wire
 from fusiond.daemon import backlog
 from fusiond.sim import Scene
-from tests.processes import Daemon, free_port, wait_until
+from tests.processes import Daemon, free_port, next_fresh, wait_until
 
 
 def simulate(monkeypatch, seconds, topic=b"", **senders):
@@ -128,7 +128,7 @@ def test_a_stuck_consumer_costs_another_no_picture():
         stuck.recv_multipart()
         for message in scene.messages():
             sender.send(message)
-            assert receiver.receive(60)["t"] == message["t"]
+            assert next_fresh(receiver)["t"] == message["t"]
         assert daemon.stop() == 0
         assert len(list(iter(lambda: stuck.poll(100) and stuck.recv_multipart(), 0))) < 100
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fusiond import wire
-from fusiond.messages import TRACK_ROW, MessageError, TrackFrame
+from fusiond.messages import TRACK_ROW, MessageError, Pose, TrackFrame
 
 NAMES = tuple(f"sensör {n}" for n in range(64))
 
@@ -16,21 +16,34 @@ def frame_of(count, extras):
     random = np.random.default_rng(count)
     table = random.normal(size=(count, TRACK_ROW.itemsize // 8)).view(TRACK_ROW)[:, 0]
     table["id"], table["sensors"] = random.integers(-(2**63), 2**63 - 1, (2, count))
-    more = {"yaw": random.normal(size=count), "modes": random.random((count, 3))} if extras else {}
-    return TrackFrame(7, 8, 9.5, table.tobytes(), NAMES, more)
+    table["id"] >>= random.integers(0, 64, count)
+    table["class"] = random.integers(0, 3, count)
+    frame = TrackFrame(7, 8, 9.5, table.tobytes(), NAMES, {}, ("unknown", "car", "Gabelstäpler" * 3))
+    if not extras:
+        return frame
+    more = {"lat": random.normal(size=count), "modes": random.random((count, 3))}
+    labels = tuple({NAMES[1]: n, NAMES[5]: f"#{n}"} if n % 3 else {} for n in range(count))
+    return frame._replace(extras=more, labels=labels, platform=Pose(*map(float, range(10))), stale=True)
 
 
 @pytest.mark.parametrize("extras", [False, True])
-@pytest.mark.parametrize("count", [0, 1, 4, 5, 300])
+@pytest.mark.parametrize("count", [0, 1, 16, 17, 300])
 def test_both_topics_decode_to_the_frames_own_tracks(count, extras):
     frame, encoder = frame_of(count, extras), wire.Encoder()
     assert msgpack.unpackb(encoder.tracks(frame)) == frame.to_message()
     columns = wire.decode_output("columns", encoder.columns(frame))
-    assert [columns[key] for key in ("v", "epoch", "seq", "t")] == [1, 7, 8, 9.5]
+    assert {key: columns[key] for key in frame.header} == frame.header
     assert columns["cov"].shape == (count, 16)
-    for row, track in enumerate(frame.tracks):
-        sensors = wire.sensors_in(int(columns["sensors"][row]), columns["sensor_names"])
-        assert {key: columns[key][row].tolist() for key in track} | {"sensors": sensors} == track
+    assert columns["class"].tolist() == frame.table["class"].tolist()
+    assert wire.tracks_in(columns) == frame.tracks
+    assert wire.tracks_in(columns, slice(1, None, 2)) == frame.tracks[1::2]
+
+
+@pytest.mark.parametrize("count", [1, 5, 300])
+def test_an_id_has_its_shortest_form_among_any_number_of_tracks(count):
+    frame = frame_of(count, False)
+    data = wire.Encoder().tracks(frame)
+    assert all(b"\xa2id" + msgpack.packb(track["id"]) in data for track in frame.tracks)
 
 
 def test_numpy_values_are_packed_as_the_protocol_wants():
