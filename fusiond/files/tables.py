@@ -97,8 +97,10 @@ class Table:
         elif not joined:
             return [None] * len(cells)
         try:
-            if "a" not in joined and "A" not in joined and (name != "t" or all(cells)):  # `float` takes NaN
-                return self._numbers.parse(cells, lines)
+            if "a" not in joined and "A" not in joined:  # `float` takes NaN
+                numbers = self._numbers.parse(cells, lines)
+                if name != "t" or None not in numbers:
+                    return numbers
         except InputError:
             raise
         except ValueError:

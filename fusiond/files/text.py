@@ -11,6 +11,7 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+import msgspec
 import orjson
 
 from fusiond.files.errors import InputError
@@ -24,6 +25,7 @@ MAX_TITLE_LINES = 100
 _ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)[,;\t]")  # a spreadsheet's, and no comment
 _SPREAD_JSON = re.compile(r"\s*(\[\s*(\{.*)?|\{)")
 _LARGE_EXPONENT = re.compile(r"\s*\+?\d(?:[.,](?P<decimals>\d*))?[eE]\+?0*(?P<exponent>[6-9]|1\d)\s*")
+_read_floats = msgspec.json.Decoder(list[float | None]).decode
 
 
 @contextmanager
@@ -97,7 +99,12 @@ class Numbers:
         plain, joined = cells, "".join(cells)
         if "," in joined or "\u2212" in joined:
             plain = [cell.replace(",", ".").replace("\u2212", "-") for cell in cells]
-        values = [float(cell) if cell else None for cell in plain]
+        try:  # most numbers are also JSON's, which is read in a fifth of the time
+            values = _read_floats(f"[{','.join([cell or 'null' for cell in plain])}]")
+        except msgspec.DecodeError:
+            values = []
+        if len(values) != len(cells):
+            values = [float(cell) if cell else None for cell in plain]
         for mark in self._unseen:
             if mark in joined:
                 line, cell = next(pair for pair in zip(lines, cells, strict=False) if mark in pair[1])

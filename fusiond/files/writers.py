@@ -1,11 +1,11 @@
-"""Pictures as text. Whole columns are printed by orjson, so no Python object exists for a track's numbers."""
+"""Pictures as JSON Lines or CSV."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain, groupby, islice, repeat
+from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,6 +13,7 @@ import orjson
 from numpy.typing import NDArray
 
 from fusiond.files.batches import Batch, batches
+from fusiond.files.rows import Part, Texts, print_rows
 from fusiond.messages import TRACK_ROW, TrackFrame, sensors_in
 
 _NAMES = TRACK_ROW.names or ()
@@ -21,20 +22,20 @@ _COVARIANCES = [f"cov_{_NAMES[1 + n // 4]}_{_NAMES[1 + n % 4]}" for n in _UPPER]
 # A spreadsheet runs a cell that starts like a formula, and may split cells at any of these marks.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[\s;,|"]))(?=[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
-Field = NDArray[Any] | Iterable[bytes]  # numbers, or text as it is to be written
+Field = NDArray[Any] | Texts
 
 
 def write_json_lines(frames: Iterable[TrackFrame], out: BinaryIO) -> None:
     """Each frame's `to_message()`, one a line."""
     for batch in batches(frames):
-        fields = _fields(batch, orjson.dumps)
-        slots = (f'"{name}":{"[%b]" if _is_matrix(field) else "%b"}' for name, field in fields.items())
-        template = f"{{{','.join(slots)}}}".encode()
-        tracks = map(template.__mod__, zip(*map(_printed, fields.values()), strict=True))
-        for frame, count in zip(batch.pictures, batch.counts, strict=True):
-            out.write(orjson.dumps(frame.header, option=orjson.OPT_SERIALIZE_NUMPY)[:-1] + b',"tracks":[')
-            out.write(b",".join(islice(tracks, count)))
-            out.write(b"]}\n")
+        parts, between = list[Part](), b",{"
+        for name, field in _fields(batch, orjson.dumps).items():
+            parts += b'%b"%b":%b' % (between, name.encode(), b"[" * _is_matrix(field)), field
+            between = b"]," if _is_matrix(field) else b","
+        text, offsets = print_rows([*parts, b"}"], len(batch.table))
+        for frame, (first, last) in zip(batch.pictures, _spans(batch), strict=True):
+            header = orjson.dumps(frame.header, option=orjson.OPT_SERIALIZE_NUMPY)[:-1]
+            out.writelines((header, b',"tracks":[', text[offsets[first] + 1 : offsets[last]], b"]}\n"))
 
 
 def write_csv(frames: Iterable[TrackFrame], out: BinaryIO) -> None:
@@ -45,16 +46,18 @@ def write_csv(frames: Iterable[TrackFrame], out: BinaryIO) -> None:
         found = [heading for name, field in fields.items() for heading in _headings(name, field)]
         if found != names and (len(batch.table) or not names):  # again if a recording goes on with others
             out.write(",".join(["epoch", "seq", "t", *(names := found)]).encode() + b"\n")
-        cells: list[Iterable[bytes]] = []
-        for floats, run in groupby(fields.values(), _is_float):
-            neighbours: list[Any] = [*run]
-            cells += map(_printed, [np.column_stack(neighbours)] if floats else neighbours)
-        tracks = map(b",".join, zip(*cells, strict=True))
-        for frame, count in zip(batch.pictures, batch.counts, strict=True):
-            start = b"%d,%d,%a," % (frame.epoch, frame.seq, float(frame.t))
-            out.write(start)
-            out.write((b"\n" + start).join(islice(tracks, count)) or b"," * (len(names) - 1))
-            out.write(b"\n")
+        starts = [b"%d,%d,%a" % (frame.epoch, frame.seq, float(frame.t)) for frame in batch.pictures]
+        parts: list[Part] = [Texts(starts, np.repeat(np.arange(len(starts)), batch.counts))]
+        for field in fields.values():
+            parts += b",", field
+        text, offsets = print_rows([*parts, b"\n"], len(batch.table))
+        for start, (first, last) in zip(starts, _spans(batch), strict=True):
+            out.write(text[offsets[first] : offsets[last]] or start + b"," * len(names) + b"\n")
+
+
+def _spans(batch: Batch) -> Iterator[tuple[int, int]]:
+    """Each picture's first row in the table, and the next one's."""
+    return pairwise(accumulate(batch.counts, initial=0))
 
 
 def _fields(batch: Batch, spell: Callable[[Any], bytes]) -> dict[str, Field]:
@@ -66,40 +69,24 @@ def _fields(batch: Batch, spell: Callable[[Any], bytes]) -> dict[str, Field]:
         if name == "sensors":
             for extra in first.extras:
                 fields[extra] = np.concatenate([frame.extras[extra] for frame in filled])
-            fields[name] = _looked_up(column, lambda mask: spell(sensors_in(mask, first.sensor_names)))
+            masks, chosen = np.unique(column, return_inverse=True)
+            fields[name] = Texts(
+                [spell(sensors_in(mask, first.sensor_names)) for mask in masks.tolist()], chosen
+            )
         elif name == "class":
-            fields[name] = _looked_up(column, lambda number: spell(first.class_names[number]))
+            fields[name] = Texts([*map(spell, first.class_names)], column)
         else:
             fields[name] = column
-    none = spell({})
-    fields["labels"] = chain.from_iterable(
-        map(spell, frame.labels) if frame.labels else repeat(none, count)
-        for frame, count in zip(batch.pictures, batch.counts, strict=True)
-    )
+    fields["labels"] = Texts([spell({})])
+    if any(frame.labels for frame in filled):
+        pictures = zip(batch.pictures, batch.counts, strict=True)
+        labels = [spell(own) for frame, count in pictures for own in frame.labels or [{}] * count]
+        fields["labels"] = Texts(labels, np.arange(len(labels)))
     return fields
-
-
-def _looked_up(column: NDArray[Any], spell: Callable[[int], bytes]) -> Iterator[bytes]:
-    values = column.tolist()
-    return map({value: spell(value) for value in set(values)}.__getitem__, values)
 
 
 def _is_matrix(field: Field) -> bool:
     return isinstance(field, np.ndarray) and field.ndim > 1
-
-
-def _is_float(field: Field) -> bool:
-    return isinstance(field, np.ndarray) and field.dtype.kind == "f"
-
-
-def _printed(field: Field) -> Iterable[bytes]:
-    """Each row's text: numbers as the shortest exact decimals, with commas between them."""
-    if not isinstance(field, np.ndarray):
-        return field
-    if not len(field):
-        return []
-    text = orjson.dumps(np.ascontiguousarray(field), option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[1:-1].split(b",") if field.ndim == 1 else text[2:-2].split(b"],[")
 
 
 def _headings(name: str, field: Any) -> list[str]:
