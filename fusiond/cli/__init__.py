@@ -28,6 +28,8 @@ EXTRAS = {
     "matplotlib": "analysis",
     "mcap": "record",
     "prometheus_client": "metrics",
+    "pypcd4": "clouds",
+    "pyproj": "geo",
     "rosbags": "ros",
     "scipy": "analysis",
     "zstandard": "ros",
