@@ -15,6 +15,7 @@ from fusiond.files.readers import read_entries, read_messages
 from fusiond.files.truth import read_truth
 from fusiond.messages import DETECTION_COLUMNS, MessageError
 from fusiond.sim import Scene
+from tests.conftest import ROOT
 from tests.files.samples import rows_of, truth_rows, write_csv, write_lines, write_udacity
 
 SCENE = Scene(seed=2, objects=3, duration=2.0, moving=True)
@@ -236,3 +237,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, header, row):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0] + 100_000
+
+
+def test_the_table_in_the_manual(read):
+    table = re.search(r"```text\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.DOTALL)[1]
+    boxes, _, empty = (message for _, message in read(table))
+    assert (boxes["class"], boxes["length"], empty["px"]) == (["car", "pedestrian"], [4.4, None], [])
