@@ -18,7 +18,9 @@ Message = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="INPUT", type=Path, help="JSON Lines, CSV, Udacity or MCAP")
+    parser.add_argument(
+        "input", metavar="INPUT", type=Path, help="JSON Lines, CSV, Udacity, a recording or a ROS bag"
+    )
     parser.add_argument(
         "--speed", type=_speed, default=1.0, metavar="X", help="times real time (default: 1); 0 is full speed"
     )
@@ -28,11 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fusiond.config import load_config
     from fusiond.files.errors import InputError
     from fusiond.files.readers import read_messages
 
     endpoint, credentials = options.connection(arguments, "input")
-    messages, sent = read_messages(arguments.input, _warn, run=arguments.run_choice), 0
+    config = load_config(arguments.config) if arguments.config else None
+    sensors = config.sensors if config else ()
+    messages, sent = read_messages(arguments.input, _warn, sensors, arguments.run_choice, config), 0
     if (first := next(messages, None)) is None:  # a bad file is reported whether or not a daemon runs
         raise InputError(f"{arguments.input}: holds no message")
     with Sender(endpoint, credentials=credentials, wait=arguments.timeout, paced=True) as sender:

@@ -1,5 +1,6 @@
 """Input messages to bytes and back."""
 
+import struct
 from collections.abc import Mapping
 from itertools import count
 from typing import Any
@@ -155,5 +156,9 @@ class Packer:
             return self.pack(message)  # type: ignore[no-any-return]
         if isinstance(message["points"], np.ndarray):
             message = {**message, **_cloud(message["points"])}
-        values = message.items()
-        return _pack({k: v if isinstance(v, Body) else msgspec.Raw(self.pack(v)) for k, v in values})
+        if not isinstance(points := message["points"], Body):
+            return self.pack(message)  # type: ignore[no-any-return]
+        # Headers longer than need be put the cloud at byte 16, where the daemon can read floats in place.
+        head = struct.pack(">BH8sBI", 0xDE, len(message), b"\xd9\x06points", 0xC6, memoryview(points).nbytes)
+        rest = (self.pack(part) for item in message.items() if item[0] != "points" for part in item)
+        return b"".join([head, points, *rest])

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -45,21 +46,52 @@ def lidar(t, **more):
     return {"sensor": "lidar", "t": t, "px": 5.0 + t, "py": 1.0} | more
 
 
-def test_a_plain_consumer_gets_from_replay_the_states_that_track_prints(data):
+def replayed(daemon, file, count, speed=0):
+    """The first pictures that a plain consumer gets while a file is replayed."""
+    command, heard = [sys.executable, "-c", CONSUMER, daemon.output], daemon.folder / "heard"
+    with heard.open("w") as sink, subprocess.Popen(command, stdout=sink) as consumer:
+        try:
+            wait_until(heard.read_text)
+            result = fusiond("replay", file, "--speed", speed, "--config", daemon.config)
+            assert result.returncode == 0, result.stderr
+            wait_until(lambda: heard.read_text().count("\n") > count)
+        finally:
+            consumer.kill()
+    return [json.loads(line) | RUN_KEYS for line in heard.read_text().splitlines()[1 : count + 1]]
+
+
+def test_a_plain_consumer_gets_from_replay_the_states_that_track_prints(data, run):
     (file,) = (data / "udacity").glob("obj_pose*")
     with Daemon(tomli.loads((ROOT / "config/udacity.toml").read_text()), tcp=True) as daemon:
-        offline = fusiond("track", file, "--config", daemon.config).stdout.splitlines()
+        offline = [picture | RUN_KEYS for picture in run("track", file, "--config", daemon.config).lines]
         assert len(offline) == 500
-        command = [sys.executable, "-c", CONSUMER, daemon.output]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as consumer:
-            try:
-                assert consumer.stdout.readline() == "listening\n"
-                assert fusiond("replay", file, "--speed", 0, "--config", daemon.config).returncode == 0
-                live = [consumer.stdout.readline() for _ in offline]
-            finally:
-                consumer.kill()
-    for heard, printed in zip(live, offline, strict=True):
-        assert json.loads(heard) | RUN_KEYS == json.loads(printed) | RUN_KEYS
+        assert replayed(daemon, file, 500) == offline
+
+
+def test_a_plain_consumer_gets_the_boxes_and_classes_of_a_real_drive(data, run):
+    file = data / "real/kitti-07/messages.jsonl"
+    with Daemon(tomli.loads(file.with_name("config.toml").read_text()), tcp=True) as daemon:
+        offline = [picture | RUN_KEYS for picture in run("track", file, "--config", daemon.config).lines]
+        assert replayed(daemon, file, len(offline)) == offline
+    cars = [track for picture in offline for track in picture["tracks"] if track["class"] == "car"]
+    assert len(cars) > 1500
+    assert 3.5 < np.median([car["length"] for car in cars]) < 4.5
+    assert len({car["length"] for car in cars}) > 500
+
+
+def test_real_sweeps_in_real_time_give_the_tracks_that_their_recording_gives(data, run, tmp_path):
+    scene, sweeps = data / "real/kitti-sweeps", 30
+    lines = (scene / "messages.jsonl").read_text().splitlines(keepends=True)[: 2 * sweeps]
+    (tmp_path / "part.jsonl").write_text("".join(lines))
+    (tmp_path / "sweeps").mkdir()
+    for line in lines[1::2]:
+        shutil.copy(scene / json.loads(line)["points"], tmp_path / "sweeps")
+    with Daemon(tomli.loads((scene / "config.toml").read_text()), "--record", tmp_path / "record") as daemon:
+        live = replayed(daemon, tmp_path / "part.jsonl", sweeps, speed=1)
+        status = daemon.status()
+    assert (status["fused"], status["shed"]) == (len(lines), 0)
+    assert len(live[-1]["tracks"]) > 3
+    assert [picture | RUN_KEYS for picture in run("track", tmp_path / "record").lines] == live
 
 
 def test_every_topic_carries_what_the_engine_gives():

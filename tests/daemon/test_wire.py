@@ -92,6 +92,7 @@ def test_a_cloud_in_any_array_arrives_as_float32_without_a_copy(points):
     arrived = np.frombuffer(message["points"], "<f4").reshape(-1, message.get("point_step", 12) // 4)
     assert np.array_equal(arrived[:, :3], CLOUD[:, :3])
     assert np.shares_memory(arrived, np.frombuffer(data, np.uint8))
+    assert arrived.flags.aligned
     assert message == msgpack.unpackb(data)
 
 
