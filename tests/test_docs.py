@@ -59,6 +59,14 @@ def test_commands_on_files(page, tmp_path):
     assert "MOTA" in output_of("sh", "-ec", script, cwd=tmp_path)
 
 
+def test_commands_on_a_bag(data, tmp_path):
+    (tmp_path / "my_bag").symlink_to(data / "bags/sick.bag")
+    (commands,), (text,) = examples("docs/ros.md", "sh"), examples("docs/ros.md", "toml")
+    output_of("sh", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{commands}', cwd=tmp_path)
+    assert (tmp_path / "tracks.mcap").read_bytes().endswith(b"MCAP0\r\n")
+    assert parse_config(text).sensors["roof"].frame == "velodyne"
+
+
 def test_the_configuration_example():
     (text,) = examples("docs/configuration.md", "toml")
     assert list(parse_config(text).sensors) == ["roof", "rear", "ego"]

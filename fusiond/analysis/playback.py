@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from fusiond.config import ConfigSource, load_config
+from fusiond.files.bags import is_bag
 from fusiond.files.complaints import Complaints, Warn
 from fusiond.files.entries import Entry
 from fusiond.files.readers import Progress, config_from, read_entries, trusted_config
@@ -77,7 +78,8 @@ class Playback:
         if complaints.holding:
             raise complaints.useless()
         complaints.summarise("messages not fused", self.refused)
-        if self.refused.keys() & {"late", "wrong_clock"} or complaints.has("clock_reset"):
+        unsorted = self.refused.keys() & {"late", "wrong_clock"} or complaints.has("clock_reset")
+        if unsorted and not is_bag(self._path):
             complaints.say(
                 "messages are taken in the file's order; if it goes sensor by sensor, sort it by t"
             )

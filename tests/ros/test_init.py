@@ -75,6 +75,39 @@ def test_without_tf_the_scans_choose_the_poses_and_the_way_the_scanner_faces(ini
     assert "no transform from laser to /b" in result.err
 
 
+@pytest.mark.parametrize("own", ["base_link", "body_2"])
+def test_poses_come_from_tf_though_it_lacks_the_sensor(init, own):
+    def moment(t, s):
+        yield "/tf", tf(t, ("odom", "body_1", {"y": -s}), ("odom", own, {"x": 1.5 * s, "yaw": 0.2 * s}))
+        yield "/scan", scan(t, "", bags.room(1.5 * s, 0, 0.2 * s), -math.pi, math.tau / 360)
+
+    config, result = init(moment)
+    assert (config.sensors["ego"].topic, config.ros.platform_frame) == ("/tf", own)
+    assert f"no transform from an empty frame_id to {own}" in result.err
+
+
+def test_a_body_that_sways_on_its_footprint(init, tmp_path):
+    def moment(t, s):
+        yield "/tf", tf(t, ("base_footprint", "base_link", {"pitch": s / 100}))
+        yield "/odom", odometry(t, child="base_footprint", x=s)
+        yield "/scan", scan(t)
+
+    assert init(moment, MOUNTS)[0].sensors["laser"].mount.x == 0.3
+    last = bags.of("ego", bags.read(tmp_path / "bag")[1])[-1]
+    assert (last["x"], last["pitch"]) == pytest.approx((3.9, 0.039), abs=1e-5)
+
+
+@pytest.mark.parametrize("yaw", [0.0, 1.0])
+def test_a_heading_that_is_not_from_true_east_is_named(init, yaw):
+    def moment(t, s):
+        head = {"header": bags.header(t, "laser")}
+        yield "/imu", ("sensor_msgs/msg/Imu", head | {"orientation": bags.quaternion(yaw=yaw)})
+        yield "/fix", ("sensor_msgs/msg/NavSatFix", head | {"latitude": 50.0, "longitude": 8 + s / 1e4})
+        yield "/scan", scan(t)
+
+    assert ("57 degrees off the course" in init(moment)[1].err) == bool(yaw)
+
+
 def test_the_pose_of_something_else_is_not_taken(init):
     ranges = bags.room(0, 0, 0)
     config, result = init(

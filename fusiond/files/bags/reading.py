@@ -11,8 +11,10 @@ from fusiond.config import Config
 from fusiond.files.bags import poses, survey
 from fusiond.files.bags.decoding import ENCODINGS, decode
 from fusiond.files.bags.detections import READERS
-from fusiond.files.bags.storage import Bag, Topic
-from fusiond.files.bags.translator import Reading, Translator
+from fusiond.files.bags.storage import Bag, Topic, absolute
+from fusiond.files.bags.survey.platform import place
+from fusiond.files.bags.survey.rig import OTHER_CLOCK
+from fusiond.files.bags.translator import Reading, Translator, child_frame_of
 from fusiond.files.complaints import Warn
 from fusiond.files.entries import Entry
 from fusiond.files.errors import InputError
@@ -52,12 +54,14 @@ def read_bag(
         voice.release()
         yield Entry("the start", Start(1, found.config))
         translator = _primed(Translator(found.config, voice.say), sample)
-        sorter, start = _Sorter(), None
+        sorter, start, needs_tf = _Sorter(_window(found.config, sample)), None, _needs_tf(translator, sample)
 
         def wanted(topic: Topic) -> bool:
             used = topic.name in translator.sensors or topic.name == translator.heading_topic
             known = topic.type in (*READERS, *poses.POSES, poses.FIX, *poses.HEADINGS)
-            return topic.encoding in ENCODINGS and ((used and known) or topic.type in poses.TRANSFORMS)
+            return topic.encoding in ENCODINGS and (
+                needs_tf if topic.type in poses.TRANSFORMS else used and known
+            )
 
         for record in bag.records(wanted, progress):
             topic, start = record.topic, record.time if start is None else start
@@ -85,6 +89,28 @@ def _primed(translator: Translator, sample: survey.Sample) -> Translator:
         stream.topic: stream.lag for stream in sample.streams.values() if stream.stamped
     }
     return translator
+
+
+def _needs_tf(translator: Translator, sample: survey.Sample) -> bool:
+    """Whether the fixed transforms, which the translator has been told, are not enough."""
+    for stream in sample.streams.values():
+        if stream.topic in translator.sensors:
+            is_pose = stream.kind in poses.POSES
+            if stream.kind in poses.TRANSFORMS or (is_pose and stream.frame not in ("", translator.world)):
+                return True
+            frame = child_frame_of(stream.messages[0]) if is_pose else stream.frame
+            if frame and not place(sample.tree, translator.platform, frame):
+                return True
+    return False
+
+
+def _window(config: Config, sample: survey.Sample) -> float:
+    """Wide enough for a topic that is steadily recorded later than the others."""
+    offsets = {
+        absolute(sensor.topic): sensor.time_offset for sensor in config.sensors.values() if sensor.topic
+    }
+    lags = [x.lag - offsets[x.topic] for x in sample.streams.values() if x.topic in offsets]
+    return WINDOW + min(max(lags) - min(lags), OTHER_CLOCK)
 
 
 def _entry(translator: Translator, held: "_Held") -> Entry:
@@ -133,10 +159,11 @@ class _Held:
 
 
 class _Sorter:
-    """Holds readings for WINDOW, so that poses and transforms that were recorded late come in time."""
+    """Holds readings for a while, so that poses and transforms that were recorded late come in time."""
 
-    def __init__(self) -> None:
+    def __init__(self, window: float) -> None:
         self.replaced: Counter[str] = Counter()
+        self._window = window
         self._by_time: deque[_Held] = deque()
         self._by_arrival: deque[_Held] = deque()
         self._last: dict[str, _Held] = {}
@@ -147,7 +174,8 @@ class _Sorter:
         sensor, last = new.reading.sensor, self._last.get(new.reading.sensor)
         if last and last.waiting and last.reading.t == new.reading.t:  # some drivers send a scan as it grows
             last.reading = new.reading
-            self.replaced[sensor] += 1
+            if new.reading.kind not in poses.TRANSFORMS:  # each link of a chain announces the same pose
+                self.replaced[sensor] += 1
             return
         if last and new.reading.t < last.reading.t - WINDOW:  # its clock was reset
             yield from self.drain()
@@ -155,7 +183,7 @@ class _Sorter:
         insort(self._by_time, new, key=attrgetter("reading.shared_t"))
         self._by_arrival.append(new)
         while self._by_arrival and (
-            self._size > MAX_HELD_BYTES or abs(new.received - self._by_arrival[0].received) > WINDOW
+            self._size > MAX_HELD_BYTES or abs(new.received - self._by_arrival[0].received) > self._window
         ):
             yield self._next()
 

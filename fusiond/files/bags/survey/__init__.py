@@ -1,5 +1,6 @@
 """Guesses a bag's configuration, or fills in what a given one leaves to the bag."""
 
+import math
 import re
 import textwrap
 from collections import Counter
@@ -14,13 +15,14 @@ from fusiond.files.bags import detections, poses
 from fusiond.files.bags.frames import frame_name
 from fusiond.files.bags.storage import absolute
 from fusiond.files.bags.survey import sensors
-from fusiond.files.bags.survey.platform import Motion
+from fusiond.files.bags.survey.platform import Motion, heading_error
 from fusiond.files.bags.survey.rig import Rig, Settings
 from fusiond.files.bags.survey.sample import Sample, Stream, is_sensor
 from fusiond.files.errors import InputError
 
 __all__ = ["Guess", "Sample", "complete", "guess"]
 
+MAX_HEADING_ERROR = 20  # degrees
 MAX_LISTED = 40  # topics in a message
 FROM_THE_BAG = ("topic", "frame", "reports", "mount", "time_offset")  # where a configuration leaves them out
 _POSE_KINDS = (*poses.POSES, *poses.TRANSFORMS, poses.FIX)
@@ -46,7 +48,13 @@ def guess(sample: Sample) -> Guess:
         used.append(f"{stream.topic} ({sensors.describe(stream)})")
         words += doubts
     if rig.motion:
-        lines += ["", *_comment(_describe(rig.motion)), *_table("sensors.ego", _pose_settings(rig.motion))]
+        doubts = _doubts(rig.motion)
+        lines += [
+            "",
+            *_comment(_describe(rig.motion), *doubts),
+            *_table("sensors.ego", _pose_settings(rig.motion)),
+        ]
+        words += doubts
     else:
         lines += ["", *_comment("No source of poses was found, so the sensors are taken to stand still")]
     if frames := _frames(rig):
@@ -91,6 +99,7 @@ def complete(sample: Sample, given: Config, keys: Iterable[str] = FROM_THE_BAG) 
     found_tables = {name: rig.detector(stream) for name, stream in streams.items()}
     if given.pose_source and rig.motion:
         found_tables[given.pose_source] = _pose_settings(rig.motion), []
+        words += _doubts(rig.motion)
     filled = dict(given.sensors)
     for name, (settings, doubts) in found_tables.items():
         sensor = given.sensors[name]
@@ -181,6 +190,12 @@ def _describe(motion: Motion) -> str:
     if motion.heading and motion.heading.kind != poses.COMPASS:
         return f"{what}; the heading's yaw is taken to be anticlockwise from true east"
     return what
+
+
+def _doubts(motion: Motion) -> list[str]:
+    if motion.heading and (degrees := math.degrees(heading_error(motion))) > MAX_HEADING_ERROR:
+        return [f"the heading of {motion.heading.topic} is {degrees:.0f} degrees off the course over ground"]
+    return []
 
 
 def _pose_settings(motion: Motion) -> Settings:

@@ -15,6 +15,7 @@ from fusiond.files.bags.survey.sample import Sample, Stream
 from fusiond.files.bags.translator import BASE_FRAME, WORLD_FRAME, child_frame_of
 
 LEAST_POSE_RATE = 0.7  # Hz; the tracker bridges 1.5 s
+MAX_MOVERS = 8  # frames of tf that are tried as the platform
 CLEARLY_STILLER = 0.1  # in the share of returns that stay put
 _NOT_A_POSE = re.compile(r"goal|initial|setpoint|target|waypoint|desired|command|cmd", re.IGNORECASE)
 _FUSED = re.compile(r"filtered|fused|ekf|ukf|kinematic_state", re.IGNORECASE)
@@ -39,9 +40,7 @@ def rigid_root(tree: FrameTree, frame: str) -> str:
     """The highest frame to which this one is fixed."""
     while link := tree.links.get(frame):
         # A robot that has not yet moved is still not fixed to the world.
-        parked = WORLD_FRAME.fullmatch(link.parent) and (
-            BASE_FRAME.fullmatch(frame) or WORLD_FRAME.fullmatch(frame)
-        )
+        parked = _is_world(link.parent) and (BASE_FRAME.fullmatch(frame) or _is_world(frame))
         if link.history.moves or (parked and not link.static):
             break
         frame = link.parent
@@ -65,7 +64,7 @@ def base_of(tree: FrameTree, frame: str) -> str:
 def motions(sample: Sample, frame: str, scans: Stream | None) -> list[Motion]:
     """Every source of poses for a platform that carries `frame`, the best first."""
     base = base_of(sample.tree, frame)
-    by_tf = _by_tf(sample, base)
+    by_tf = [*_by_tf(sample, base)]
     found = [*_by_messages(sample, base), *by_tf, *_by_fixes(sample, base)]
     for motion in found:
         if scans and not (motion.tied and motion.stream.kind in (poses.ODOMETRY, *poses.TRANSFORMS)):
@@ -76,14 +75,15 @@ def motions(sample: Sample, frame: str, scans: Stream | None) -> list[Motion]:
         odometry, is_tf = kind == poses.ODOMETRY, kind in poses.TRANSFORMS
         return (
             motion.stillness > -CLEARLY_STILLER,
-            motion.tied and (is_tf or odometry),
+            motion.tied and (odometry or (is_tf and _is_world(motion.world))),
             not (by_tf and _contradicts(motion, by_tf[0])),
             "map" not in motion.world or not (is_tf or odometry),  # a map's poses jump (REP 105)
             odometry,
             kind != poses.FIX,
             round(motion.stillness / CLEARLY_STILLER),
             bool(_FUSED.search(topic)),
-            bool(_OWN.search(topic)),
+            not is_tf,
+            bool(_OWN.search(motion.platform if is_tf else topic)),
             round(motion.stream.rate),
         )
 
@@ -94,7 +94,8 @@ def objection(motion: Motion) -> str | None:
     """Why it should not be used unless the configuration asks for it."""
     stream = motion.stream
     if stream.kind in poses.TRANSFORMS:
-        return None
+        own = motion.tied or (BASE_FRAME.fullmatch(motion.platform) and motion.stillness > -CLEARLY_STILLER)
+        return None if own or motion.stillness > CLEARLY_STILLER else "it places something else"
     if stream.kind == poses.FIX and not motion.heading:
         return "it has no fix" if not any(map(poses.has_fix, stream.messages)) else "no heading goes with it"
     if _NOT_A_POSE.search(stream.topic):
@@ -104,35 +105,36 @@ def objection(motion: Motion) -> str | None:
     return "the scene stands stiller without it" if motion.stillness <= -CLEARLY_STILLER else None
 
 
-def _by_tf(sample: Sample, base: str) -> list[Motion]:
+def _by_tf(sample: Sample, base: str) -> Iterator[Motion]:
+    """The base's own chain to the world. If it has none, that of each thing that moves in the world."""
     tree = sample.tree
     streams = [x for x in sample.of(*poses.TRANSFORMS) if not x.topic.endswith("tf_static")]
-    moving, above = rigid_root(tree, base), list(tree.ancestry(rigid_root(tree, base)))[1:]
-    if not (streams and above):
-        return []
-    world = next(filter(WORLD_FRAME.fullmatch, above), above[-1])
-    motion = Motion(min(streams, key=lambda x: x.topic != "/tf"), world, base)
-    for t in tree.links[moving].history.times:
-        if pose := tree.find(world, base, t):
-            motion.history.add(t, pose)
-    return [motion]
+    tied = rigid_root(tree, base) in tree.links
+    movers = [x for x, link in tree.links.items() if _is_world(link.parent) and not _is_world(x)]
+    for platform in [base] if tied else [base_of(tree, x) for x in movers[:MAX_MOVERS]]:
+        moving, *above = tree.ancestry(rigid_root(tree, platform))
+        if streams and above:
+            world = next(filter(_is_world, above), above[-1])
+            motion = Motion(min(streams, key=lambda x: x.topic != "/tf"), world, platform, tied=tied)
+            for t in tree.links[moving].history.times:
+                if pose := tree.find(world, platform, t):
+                    motion.history.add(t, pose)
+            yield motion
 
 
 def _by_messages(sample: Sample, base: str) -> Iterator[Motion]:
     tree = sample.tree
     for stream in sample.of(*poses.POSES):
         child = child_frame_of(stream.messages[0])
-        offset = place(tree, child, base) if child else None
-        if child and not offset and tree.path(child, base):
+        fixed = bool(child and place(tree, child, base))
+        tied = fixed or bool(BASE_FRAME.fullmatch(child) and child in tree.ancestry(base))
+        if child and not tied and tree.path(child, base):
             continue  # of something else that moves
-        platform = base if not child or (offset and BASE_FRAME.fullmatch(base)) else child
-        if offset and BASE_FRAME.fullmatch(child):
-            platform = child
-        motion = Motion(stream, stream.frame, platform, tied=bool(offset))
+        to_base = tied and BASE_FRAME.fullmatch(base) and not (fixed and BASE_FRAME.fullmatch(child))
+        motion = Motion(stream, stream.frame, base if to_base or not child else child, tied=tied)
         for t, message in zip(stream.times, stream.messages, strict=True):
-            motion.history.add(
-                t, poses.pose_of(message) @ (offset if offset and platform != child else IDENTITY)
-            )
+            if offset := tree.find(child, base, t) if to_base else IDENTITY:
+                motion.history.add(t, poses.pose_of(message) @ offset)
         yield motion
 
 
@@ -154,6 +156,21 @@ def _by_fixes(sample: Sample, base: str) -> Iterator[Motion]:
                     shift = Transform(east * poses.METRES_PER_DEGREE, north * poses.METRES_PER_DEGREE)
                     motion.history.add(t, shift @ turn @ (mount or IDENTITY).inverse())
         yield motion
+
+
+def heading_error(motion: Motion) -> float:
+    """The usual angle between a source's heading, or its reverse, and its course over a second."""
+    history, errors = motion.history, []
+    for t, pose in zip(history.times, history.samples, strict=True):
+        if later := history.at(t + 1.0, 0.0):
+            step = pose.towards(later, 0.5).inverse() @ later
+            if math.hypot(step.x, step.y) > 0.5:
+                errors.append(math.atan2(abs(step.y), abs(step.x)))
+    return median(errors) if len(errors) >= 5 else 0.0
+
+
+def _is_world(frame: str) -> bool:
+    return bool(WORLD_FRAME.fullmatch(frame))
 
 
 def _orientations(stream: Stream) -> History:
