@@ -73,18 +73,24 @@ def _ignore(text: str) -> None:
 
 
 def read_recording(
-    path: str | os.PathLike[str], warn: Warn | None = _to_stderr, run: RunChoice = "all"
+    path: str | os.PathLike[str],
+    warn: Warn | None = _to_stderr,
+    run: RunChoice = "all",
+    progress: Callable[[int, int], None] | None = None,
 ) -> Iterator[Any]:
     """A Start, then each message that the engine was given, in that order, with Reloads and further Starts.
 
     `warn` is told of anything that keeps the result from being the live one, and of the runs to choose from.
+    `progress` is told after each file how many are read, and of how many.
     """
     path, warn = Path(path), warn or _ignore
     reader = _Reader(warn)
     try:
-        for chosen in _choose(path, list_runs(path, warn), run, warn):
-            for file in chosen.files:
-                yield from reader.read(file)
+        files = [file for chosen in _choose(path, list_runs(path, warn), run, warn) for file in chosen.files]
+        for done, file in enumerate(files, 1):
+            yield from reader.read(file)
+            if progress:
+                progress(done, len(files))
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
     if reader.run is None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import signal
 from pathlib import Path
@@ -189,3 +190,18 @@ def test_a_stalled_disk_holds_a_bounded_number_of_sweeps_and_counts_the_rest(tmp
     os.kill(writer, signal.SIGCONT)
     recorder.close()
     assert recorder.status()["lost"] == 100 - written(tmp_path) == 100 - MAX_WAITING_BYTES // len(sweep)
+
+
+def test_a_long_run_stops_at_the_quota_says_so_and_leaves_the_earlier_run(tmp_path):
+    noise = random.Random(0)
+    with Daemon({"record": {"quota_mb": 0.1}}, "--record", tmp_path) as daemon:
+        daemon.send(scans(0, 10))
+        daemon.stop()
+        earlier = {file: file.read_bytes() for file in tmp_path.iterdir()}
+        daemon.start().send([scan | {"padding": noise.randbytes(2000)} for scan in scans(0, 100)])
+        assert "record.quota_mb is used up" in daemon.wait_for_log("recording fails")["detail"]
+        status = daemon.status(lambda status: status["recording"]["lost"] + written(tmp_path) == 110)
+        assert status["fused"] == 100
+        assert any("recording has stopped" in problem for problem in status["problems"])
+    assert earlier
+    assert {file: file.read_bytes() for file in earlier} == earlier

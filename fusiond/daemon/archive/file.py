@@ -11,6 +11,7 @@ from mcap.writer import CompressionType, Writer
 
 from fusiond.files.recording_format import (
     CONFIG,
+    FORMAT,
     INPUT,
     MAGIC,
     TOPICS,
@@ -118,7 +119,7 @@ def is_unfinished(path: Path) -> bool:
         if stream.read() == MAGIC:
             return False
         stream.seek(0)
-        return bool(read_header(stream))
+        return read_header(stream).get("format") == FORMAT
 
 
 def finish(path: Path) -> None:
