@@ -1,11 +1,13 @@
 """One pass that touches each dependency. CI repeats it on their lowest declared versions."""
 
+import asyncio
 import os
 import pty
 import subprocess
 import threading
 from contextlib import suppress
 
+import aiohttp
 import pytest
 import tomli
 
@@ -46,6 +48,22 @@ def test_a_daemon_on_a_terminal_records_and_the_file_commands_read_that(run, tmp
     assert score["mota"] > 0.5
     assert (tmp_path / "plot.png").stat().st_size
     assert "lidar" in tomli.loads(run("tune", tmp_path / "recording").out)["sensors"]
+
+
+def test_the_viewer_serves_its_page_and_a_frame(tmp_path):
+    async def browse(url):
+        async with aiohttp.ClientSession() as session, session.ws_connect(f"{url}frames") as frames:
+            await frames.send_json({})
+            return await (await session.get(url)).text(), await frames.receive()
+
+    command = [*FUSIOND, "view", "--port", "0", "--endpoint", f"ipc://{tmp_path}/nobody"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
+        try:
+            page, frame = asyncio.run(browse(viewer.stdout.readline().split()[-1]))
+        finally:
+            viewer.terminate()
+    assert "<canvas" in page
+    assert frame.type in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY)
 
 
 def test_a_geographic_pose_places_tracks_on_the_globe():

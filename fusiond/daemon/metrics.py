@@ -23,6 +23,7 @@ _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
 _DAEMON: dict[str, tuple[Family, str, str | None, str]] = {
     "healthy": (_GAUGE, "healthy", None, "1 if the daemon and all its sensors are fine"),
     "status_age": (_GAUGE, "status_age_seconds", None, "Time since the fusing loop last gave these figures"),
+    "stale": (_GAUGE, "stale", None, "1 while nothing is being fused"),
     "tracks": (_GAUGE, "tracks", None, "Tracks in the last picture"),
     "backlog": (_GAUGE, "backlog_messages", None, "Messages waiting for the engine"),
     "latency": (_GAUGE, "latency_seconds", "statistic", "From input to picture, over recent pictures"),
@@ -32,6 +33,7 @@ _DAEMON: dict[str, tuple[Family, str, str | None, str]] = {
     "refused": (_COUNTER, "refused", "cause", "Messages refused"),
     "faults": (_COUNTER, "faults", None, "Messages on which the engine failed"),
     "turned_away": (_COUNTER, "turned_away", None, "Connections with a key that is not allowed"),
+    "consumers_cut_off": (_COUNTER, "consumers_cut_off", None, "Consumers hung up on for falling behind"),
     "unrecorded": (_COUNTER, "unrecorded", None, "Messages missing from the recording"),
     "deleted_files": (_COUNTER, "recordings_deleted", None, "Files deleted by record.overwrite_oldest"),
 }

@@ -55,8 +55,9 @@ def read_pcd(path: Path) -> tuple[bytes, int]:
             raise ValueError(f"the points are damaged or cut short ({str(error)[:100]})") from None
     if len(points) != count:
         raise ValueError(f"the header promises {count} points, but {len(points)} follow")
-    if points.dtype.descr[:3] == _XYZ and points.itemsize in (12, 16):
-        return points.tobytes(), points.itemsize
+    stored: Any = points.base  # of a binary file, the bytes as they were read
+    if isinstance(stored, bytes) and points.dtype.descr[:3] == _XYZ and points.itemsize in (12, 16):
+        return stored, points.itemsize
     packed = np.empty((count, 3), "<f4")
     with np.errstate(over="ignore"):
         for column, (axis, _) in enumerate(_XYZ):
