@@ -45,7 +45,7 @@ def read_entries(
         yield from read_bag(path, config, progress, warn, for_daemon)
         return
     if is_recording(path):
-        yield from _numbered(read_recording(path, warn, run))
+        yield from _numbered(read_recording(path, warn, run, progress))
         return
     with opened(path) as file:
         if file.peek().startswith((ROS1_MAGIC, MCAP_MAGIC, SQLITE_MAGIC)):
