@@ -1,12 +1,9 @@
 """What a fixed sensor always sees: for each pixel, the farthest return that lasts."""
 
-import numpy as np
-
-from fusiond.detection.free_space import RANGE_NOISE, nearest_return
+from fusiond.detection.free_space import RANGE_NOISE, RANGE_SHARE
+from fusiond.detection.projection import f32, u32
 from fusiond.detection.tables import NO_RETURN, PER_METRE
-from fusiond.jit import Record, Table
-
-f32 = np.float32
+from fusiond.jit import Table, inline
 
 SETTLING = 2.0  # s after the start in which a surface that seldom answers may still show itself
 UNCOVERED = 0.3  # s for which a farther return must last; a single one may be a reflection
@@ -22,7 +19,7 @@ def learn_background(image: Table, background: Table, timers: Table, elapsed: fl
     step, settling = f32(elapsed), age < SETTLING
     for n in range(len(image)):
         seen, known, timer = f32(image[n]), f32(background[n]), timers[n]
-        margin = f32(2 * RANGE_NOISE * PER_METRE) + f32(0.01) * known
+        margin = f32(2 * RANGE_NOISE * PER_METRE) + f32(RANGE_SHARE) * known
         farther, nearer = seen > known + margin, seen < known - margin
         timer = max(timer, f32(0)) + step if farther else min(timer, f32(0)) - step if nearer else f32(0)
         patience = f32(VANISHED) if seen >= f32(NO_RETURN) else f32(UNCOVERED)
@@ -31,8 +28,21 @@ def learn_background(image: Table, background: Table, timers: Table, elapsed: fl
         timers[n] = f32(0) if adopt else timer
 
 
-def mark_background(hits: Table, background: Table, view: Record) -> None:
-    """Marks the hits that do not stand clear in front of the background."""
+@inline
+def _is_near(background: Table, row: int, column: int, distance: float, margin: float) -> bool:
+    near = False
+    for beside in range(column - 1, column + 2):
+        near |= abs(f32(background[u32(row), u32(beside & (background.shape[1] - 1))]) - distance) < margin
+    return near
+
+
+def mark_background(hits: Table, background: Table) -> None:
+    """Marks the hits that do not stand clear in front of the background. Beams stray by up to a pixel."""
     for hit in hits:
-        pixel = nearest_return(background, hit.x, hit.y, hit.high, 0.0, view[0].column_step)
-        hit.background = pixel / PER_METRE < hit.range + 2 * RANGE_NOISE + 0.01 * hit.range
+        known, distance = background[hit.row, u32(hit.column)], hit.range * f32(PER_METRE)
+        margin = f32(2 * RANGE_NOISE * PER_METRE) + f32(2 * RANGE_SHARE) * distance
+        hit.background = known < distance + margin
+        if not hit.background:
+            stray = 1 if known >= NO_RETURN else 0
+            for row in range(max(hit.row - stray, 0), min(hit.row + stray + 1, len(background))):
+                hit.background |= _is_near(background, row, hit.column, distance, margin)

@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from fusiond.detection.clusters import MOVING
 from fusiond.detection.free_space import RANGE_NOISE, nearest_return
 from fusiond.detection.hits import HEAD_HEIGHT
-from fusiond.detection.tables import PER_METRE, UNSEEN
+from fusiond.detection.projection import f32
+from fusiond.detection.tables import MOVING, PER_METRE, UNSEEN
 from fusiond.jit import Record, Table, inline, kernel
-
-f32 = np.float32
 
 ANGLES = 16  # tried at a time: over a quarter turn, then about the best of those
 OUTLINE_POINTS = 40
@@ -69,10 +67,10 @@ def _best_direction(
 @kernel
 def _is_cut(hit: Record, way: int, image: Table, view: Record, farthest: float) -> bool:
     """Whether the beams beside a segment's last hit failed to pass it: blocked, or not sent."""
-    turn = way * (1.5 * view.column_step + math.tau / len(image))
+    turn = way * (1.5 * view.column_step + math.tau / image.shape[1])
     x, y = hit.x - turn * hit.y, hit.y + turn * hit.x
     pixel = nearest_return(image, x, y, (hit.low + hit.high) / 2, 0.0, view.column_step)
-    if pixel == UNSEEN and image.shape[1] > 1:  # the sky, if the beams further down met the ground
+    if pixel == UNSEEN and len(image) > 1:  # the sky, if the beams further down met the ground
         return bool(nearest_return(image, x, y, hit.ground, 0.0, view.column_step) == UNSEEN)
     return bool(
         pixel == UNSEEN or pixel / PER_METRE < hit.range - RANGE_NOISE or hit.range > farthest - COARSEST_END
@@ -107,14 +105,13 @@ def fit_boxes(
         first = hits[members[segment.start]]
         left = right = members[segment.start]
         low, high, ground = math.inf, -math.inf, math.inf
-        columns = tracked = 0
+        columns = tracked = returns = 0
         column, reach = -1, 0.0
         for n in range(segment.start, segment.stop):
             hit = hits[members[n]]
             if hit.column != column:
                 column, columns = hit.column, columns + 1
-                left = members[n] if hits[left].x * hit.y > hits[left].y * hit.x else left
-                right = members[n] if hits[right].x * hit.y < hits[right].y * hit.x else right
+                left = members[n]
             # What lies above head height belongs to it only if it reaches that far.
             reaches = hit.high + hit.range * view[0].row_step + 2 * RANGE_NOISE > hit.ground + HEAD_HEIGHT
             low, high, ground = (
@@ -123,6 +120,7 @@ def fit_boxes(
                 min(ground, hit.ground),
             )
             reach = max(reach, (hit.x - first.x) ** 2 + (hit.y - first.y) ** 2)
+            returns += hit.count
             tracked += hit.box >= 0 and boxes[hit.box, MOVING] > 0.5
         segment.tracked = 2 * tracked > segment.stop - segment.start
         segment.oriented = reach > SHORTEST_FACE**2 and columns >= 3
@@ -172,4 +170,4 @@ def fit_boxes(
         # An end lies anywhere between the last beam that met it and the next.
         segment.std_px = math.sqrt(FACE_NOISE**2 + min(spacing / (abs(v) + 1e-9), COARSEST_END) ** 2 / 12)
         segment.std_py = math.sqrt(FACE_NOISE**2 + min(spacing / (abs(u) + 1e-9), COARSEST_END) ** 2 / 12)
-        segment.score = min(math.log(segment.returns / 4), 3.0)
+        segment.score = min(math.log(returns / 4), 3.0)

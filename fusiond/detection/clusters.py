@@ -2,16 +2,17 @@
 
 import math
 
-from fusiond.detection.projection import turns
+from fusiond.detection.projection import f32, turns, u32
+from fusiond.detection.tables import LENGTH, MOVING, PX, PY, VX, VY, WIDTH, YAW
 from fusiond.jit import Record, Table, inline, kernel
-
-PX, PY, LENGTH, WIDTH, YAW, VX, VY, MOVING = range(8)  # the columns of a track's box
 
 # The widest gap within one object, in m, before the spacing of the beams is added. A flat scan draws an
 # unbroken outline; a cloud sees through windows and between limbs.
 SCAN_GAP = 0.12
 CLOUD_GAP = 0.25
 LONGEST_STEP = 3.0  # m between neighbouring beams on a face seen at a glancing angle
+GLANCING = 0.035  # rad; a face seen at a smaller angle than this mirrors the beam away
+UNEVEN = 1.6  # the most that one such step exceeds the last
 BONNET = 1.5  # m; how far a vehicle's next surface up lies behind the one below it
 BOX_MARGIN = 0.3  # m; how far a track's predicted box is off
 PERSON = 1.2  # m; the longest box of someone on foot
@@ -39,7 +40,7 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
         first &= columns - 1
         while span > 0:  # twice where the box lies across bearing 0
             run = min(span, columns - first)
-            for n in range(starts[first], starts[first + run]):
+            for n in range(u32(starts[first]), u32(starts[first + run])):
                 dx, dy = hits[n].x - x, hits[n].y - y
                 depth = min(half_length - abs(cos * dx + sin * dy), half_width - abs(cos * dy - sin * dx))
                 if depth > depths[n]:
@@ -49,10 +50,12 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
 
 @inline
 def root_of(hits: Table, n: int) -> int:
-    while hits[n].parent != n:
-        hits[n].parent = hits[hits[n].parent].parent
-        n = hits[n].parent
-    return n
+    root = hits[u32(hits[u32(n)].parent)].parent
+    while hits[u32(root)].parent != root:
+        hits[u32(root)].parent = hits[u32(hits[u32(root)].parent)].parent
+        root = hits[u32(root)].parent
+    hits[u32(n)].parent = root
+    return int(root)
 
 
 @kernel
@@ -71,82 +74,85 @@ def _distinct(boxes: Table, a: int, b: int) -> bool:
 @inline
 def join(hits: Table, boxes: Table, a: int, b: int) -> bool:
     """Puts two hits in one cluster, unless they are known to be of different things."""
-    if hits[a].background != hits[b].background:
+    one, other = hits[u32(a)], hits[u32(b)]
+    if one.background != other.background:
         return False
-    if (
-        hits[a].box != hits[b].box
-        and min(hits[a].box, hits[b].box) >= 0
-        and _distinct(boxes, hits[a].box, hits[b].box)
-    ):
+    if (one.box != other.box) & (min(one.box, other.box) >= 0) and _distinct(boxes, one.box, other.box):
         return False
     a, b = root_of(hits, a), root_of(hits, b)
-    hits[max(a, b)].parent = min(a, b)
+    hits[u32(max(a, b))].parent = min(a, b)
     return True
 
 
 @inline
 def _closest_in_range(hits: Table, first: int, stop: int, distance: float) -> int:
-    while stop - first > 4:
-        middle = (first + stop) >> 1
-        if hits[middle].range < distance:
-            first = middle
-        else:
-            stop = middle + 1
-    while first + 1 < stop and hits[first + 1].range - distance < distance - hits[first].range:
-        first += 1
+    """A bisection without branches on the data, which could not be predicted."""
+    count = stop - first
+    while count > 1:
+        middle = first + (count >> 1)
+        beyond = hits[u32(middle - 1)].range + hits[u32(middle)].range < distance + distance
+        first, count = middle if beyond else first, count - (count >> 1)
     return first
 
 
 @inline
 def _link_sideways(
     hits: Table, starts: Table, boxes: Table, n: int, way: int, gap: float, step: float
-) -> int:
-    """Joins hit `n` to its first neighbour on one side. Returns the next beam's closest hit, or -1."""
-    hit, columns = hits[n], len(starts) - 1
-    width = hit.range * math.tau / columns  # of a column here, m
-    spacing = hit.range * step
-    across, along = gap + 1.5 * spacing, gap + 2.5 * spacing
-    beside = -1
-    for offset in range(1, min(int(across / width) + 1, columns // 8) + 1):
-        column = (hit.column + way * offset) & (columns - 1)
-        if starts[column] == starts[column + 1]:
-            continue
-        other = _closest_in_range(hits, starts[column], starts[column + 1], hit.range)
-        if beside < 0 and (offset - 1) * width < 1.2 * spacing:
-            beside = other
-        sideways, radial = (offset - 1) * width / across, (hits[other].range - hit.range) / along
-        if sideways * sideways + radial * radial < 1.0 and join(hits, boxes, n, other):
+) -> tuple[int, int]:
+    """Joins hit `n` to its first neighbour on one side. Returns that and the next beam's closest hit, or -1."""
+    hit, columns = hits[u32(n)], len(starts) - 1
+    width, spacing = hit.range * f32(math.tau / columns), hit.range * step  # m between columns and beams here
+    across, along = gap + f32(1.5) * spacing, gap + f32(2.5) * spacing
+    beside, sideways = -1, f32(0)
+    for offset in range(1, columns // 8):
+        column = u32((hit.column + way * offset) & (columns - 1))
+        if starts[column] != starts[column + u32(1)]:
+            other = _closest_in_range(hits, starts[column], starts[column + u32(1)], hit.range)
+            beside = other if (beside < 0) & (sideways < f32(1.2) * spacing) else beside
+            a, b, c = sideways * along, (hits[u32(other)].range - hit.range) * across, along * across
+            if a * a + b * b < c * c and join(hits, boxes, n, other):  # within the ellipse
+                return other, beside
+        sideways += width
+        if sideways >= across:
             break
-    return beside
+    return -1, beside
 
 
-def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, anchors: Table) -> None:
-    """Joins the hits into a forest, by `parent`. A parent comes before its children."""
-    step, flat = view[0].column_step, view[0].row_step == 0.0
-    gap = SCAN_GAP if flat else CLOUD_GAP
+def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Table) -> None:
+    """Joins neighbouring hits into a forest, by `parent`. A parent comes before its children."""
+    step, row_step = f32(view[0].column_step), f32(view[0].row_step)
+    gap = f32(CLOUD_GAP if row_step else SCAN_GAP)
     for n in range(len(hits)):
-        hit = hits[n]
-        if n + 1 < starts[hit.column + 1]:
-            behind, rise = hits[n + 1].range - hit.range, hits[n + 1].low - hit.high
-            # The next beam up lands on the bonnet, windscreen or roof, and goes no higher than a beam or two.
-            beam = hit.range * view[0].row_step
-            stacked = -beam < rise and hits[n + 1].high - hit.high < gap + 1.5 * beam and behind < BONNET
-            if behind < 1.5 * gap + 2.5 * hit.range * step or (stacked and not flat):
-                join(hits, boxes, n, n + 1)
-        before = _link_sideways(hits, starts, boxes, n, -1, gap, step)
-        after = _link_sideways(hits, starts, boxes, n, 1, gap, step)
-        if before >= 0 and after >= 0:
-            # Three beams that step evenly in range lie on one face, however glancing.
-            first, second = hit.range - hits[before].range, hits[after].range - hit.range
-            shorter, longer = min(abs(first), abs(second)), max(abs(first), abs(second))
-            if first * second > 0.0 and gap < longer < min(
-                1.6 * shorter, LONGEST_STEP, 30 * hit.range * step
-            ):
-                join(hits, boxes, n, before)
-                join(hits, boxes, n, after)
+        sides[n, 1] = -1
+    for n in range(len(hits)):
+        hit, front = hits[n], hits[u32(max(n - 1, 0))]
+        behind, beam = hit.range - front.range, hit.range * row_step
+        # The next beam up lands on the bonnet, windscreen or roof, and goes no higher than a beam or two.
+        stacked = (hit.low - front.high > -beam) & (hit.high - front.high < gap + f32(1.5) * beam)
+        stacked &= (behind < f32(BONNET)) & (row_step > 0)
+        if (front.column == hit.column) & (stacked | (behind < f32(1.5) * gap + f32(2.5) * hit.range * step)):
+            join(hits, boxes, n, max(n - 1, 0))
+        joined, sides[n, 0] = _link_sideways(hits, starts, boxes, n, -1, gap, step)
+        if joined >= 0:
+            sides[u32(joined), 1] = n
+    for n in range(len(hits)):
+        hit, before, after = hits[n], sides[n, 0], sides[n, 1]
+        if after < 0:
+            after = _link_sideways(hits, starts, boxes, n, 1, gap, step)[1]
+        # Three beams that step evenly in range lie on one face, however glancing.
+        first, second = hit.range - hits[u32(max(before, 0))].range, hits[u32(max(after, 0))].range - hit.range
+        shorter, longer = min(abs(first), abs(second)), max(abs(first), abs(second))
+        longest = min(f32(UNEVEN) * shorter, f32(LONGEST_STEP), hit.range * step * f32(1 / GLANCING))
+        if (min(before, after) >= 0) & (first * second > 0) & (gap < longer) & (longer < longest):
+            join(hits, boxes, n, before)
+            join(hits, boxes, n, after)
+
+
+def link_within_boxes(hits: Table, boxes: Table, anchors: Table) -> None:
+    """Shadows and windows cut a moving object into parts that its track's box still holds."""
     for index in range(len(boxes)):
         anchors[index] = -1
-    for n in range(len(hits)):  # shadows and windows cut a moving object into parts that its box still holds
+    for n in range(len(hits)):
         index = hits[n].box
         if index >= 0 and boxes[index, MOVING] > 0.5 and not hits[n].background:
             if anchors[index] >= 0:

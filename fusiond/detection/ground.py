@@ -1,81 +1,93 @@
 """The ground's height in a polar grid: a plane, and on it the lowest surface of limited slope."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from fusiond.detection.projection import NOWHERE, column_of, ring_of
-from fusiond.detection.tables import CLOUD_COLUMNS, RINGS, RINGS_PER_ROOT_METRE
+from fusiond.detection.projection import column_of, f32, i32, ring_of, u64
+from fusiond.detection.tables import CLOUD_COLUMNS, LEVEL, PER_METRE, RINGS, RINGS_PER_ROOT_METRE
 from fusiond.jit import Table, inline, kernel
 
-BANDS, SECTORS = RINGS // 4, CLOUD_COLUMNS // 8
-CELL = np.dtype([("low", "f4"), ("high", "f4"), ("ground", "f4"), ("floor", "f4")])
+RINGS_PER_BAND, COLUMNS_PER_SECTOR = 4, 8
+BANDS, SECTORS = RINGS // RINGS_PER_BAND, CLOUD_COLUMNS // COLUMNS_PER_SECTOR
+# The layers of the grid, in the unit of the returns' heights. A return above FLOOR is from an obstacle.
+LOW, HIGH, GROUND, FLOOR = range(4)
+GRID_SHAPE = 4, BANDS * SECTORS
+EMPTY = 65535  # LOW of a cell without returns
 
 CLEARANCE = 0.25  # m; above kerbs and grass, below bumpers and knees
 GRADE = 0.12  # how far a road's slope departs from that of the plane; main roads are built to 0.08
-STEEPEST = 0.4  # the steepest street, and the steepest drop that is not taken for a reflection
+STEEPEST = 0.4  # the slope of the steepest streets
 PLANE_RANGE = 30.0  # m over which the plane is fitted
-_EDGES = (np.arange(BANDS + 1) * 4 / RINGS_PER_ROOT_METRE) ** 2
+
+_EDGES = (np.arange(BANDS + 1, dtype=f32) * RINGS_PER_BAND / RINGS_PER_ROOT_METRE) ** 2
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
-_BEARINGS = (np.arange(SECTORS) + 0.5) * math.tau / SECTORS
+_BEARINGS = (np.arange(SECTORS, dtype=f32) + 0.5) * math.tau / SECTORS
 _COS, _SIN = np.cos(_BEARINGS), np.sin(_BEARINGS)
 _PLANE_BANDS = int(np.searchsorted(_MIDDLES, PLANE_RANGE))
 
+# Rows of working memory, one value for each sector, as offsets into one array.
+_SEEN, _SEEN_AT, _CEILING, _SLOPE, _LOWEST, _HEIGHTS = (n * (SECTORS + 2) + 1 for n in range(6))
+WORK_SIZE = _HEIGHTS + BANDS * SECTORS
+
 
 @inline
-def cell_of(key: int) -> tuple[int, int]:
-    return np.uint32(ring_of(key) >> 2), np.uint32(column_of(key) >> 3)  # type: ignore[return-value]
+def cell_of(key: int) -> Any:
+    return ring_of(key) // u64(RINGS_PER_BAND) * u64(SECTORS) + column_of(key, SECTORS)
 
 
-def find_ground(keys: Table, zs: Table, cells: Table, samples: Table, trail: Table) -> None:
-    """Sets each cell's `ground`, and its `floor`, above which a return is from an obstacle."""
-    for band in range(BANDS):
-        for sector in range(SECTORS):
-            cells[band, sector].low, cells[band, sector].high = math.inf, -math.inf
+@inline
+def metres(z: int) -> Any:
+    return (f32(z) - f32(LEVEL)) * f32(1 / PER_METRE)
+
+
+def find_ground(keys: Table, zs: Table, grid: Table, work: Table) -> tuple[float, float, float]:
+    """Fills the grid. Returns the plane: its z under the sensor, and its slopes along x and y."""
+    for cell in range(BANDS * SECTORS):
+        grid[LOW, cell], grid[HIGH, cell] = EMPTY, 0
     for n in range(len(keys)):
-        if keys[n] != NOWHERE:
-            cell = cells[cell_of(keys[n])]
-            cell.low, cell.high = min(cell.low, zs[n]), max(cell.high, zs[n])
-    height, slope_x, slope_y = _fit_plane(cells, samples)
-    _follow_outwards(cells, trail, height, slope_x, slope_y)
+        cell, z = cell_of(keys[n]), zs[n]
+        grid[LOW, cell], grid[HIGH, cell] = min(grid[LOW, cell], z), max(grid[HIGH, cell], z)
+    height, slope_x, slope_y = _fit_plane(grid, work)
+    for sector in range(SECTORS):
+        work[_SLOPE + sector] = slope_x * _COS[sector] + slope_y * _SIN[sector]
+    _follow_outwards(grid, work, f32(height))
     tilt = math.sqrt(slope_x**2 + slope_y**2)
-    for band in range(BANDS - 1, -1, -1):
-        depth = _EDGES[band + 1] - _EDGES[band]
-        for sector in range(SECTORS):
-            cell = cells[band, sector]
-            ground = cell.ground
-            if band < BANDS - 1:  # ground seen beyond an object also says how high its foot can be
-                ground = min(ground, trail[0, sector] + STEEPEST * depth)
-            trail[0, sector] = ground
-            cell.ground = ground + height + _MIDDLES[band] * (slope_x * _COS[sector] + slope_y * _SIN[sector])
-            cell.floor = cell.ground + CLEARANCE + tilt * depth
+    for band in range(BANDS - 2, -1, -1):
+        depth, first = _EDGES[band + 1] - _EDGES[band], u64(band * SECTORS)
+        clearance = f32((CLEARANCE + tilt * depth) * PER_METRE)
+        for sector in range(u64(SECTORS)):
+            # Ground seen beyond an object also says how high its foot can be.
+            rise = min(work[u64(_HEIGHTS) + first + sector], work[u64(_SEEN) + sector] + f32(STEEPEST) * depth)
+            work[u64(_SEEN) + sector] = rise
+            z = (rise + f32(height) + _MIDDLES[band] * work[u64(_SLOPE) + sector]) * f32(PER_METRE) + f32(LEVEL)
+            z = min(max(z, f32(0)), f32(EMPTY) - clearance)
+            grid[GROUND, first + sector], grid[FLOOR, first + sector] = i32(z), i32(z + clearance)
+    return height, slope_x, slope_y
 
 
 @kernel
-def _fit_plane(cells: Table, samples: Table) -> tuple[float, float, float]:
-    """z under the sensor and the slopes along x and y, from the flat cells below the sensor."""
-    count = 0
+def _fit_plane(grid: Table, samples: Table) -> tuple[float, float, float]:
+    """Fits the flat cells below the sensor, so that neither its height nor its tilt need be known."""
+    count, lowest = 0, 0.0
     for band in range(_PLANE_BANDS):
         for sector in range(band & 1, SECTORS, 2):
-            cell, distance = cells[band, sector], _MIDDLES[band]
-            if 0.0 <= cell.high - cell.low < CLEARANCE and cell.low < CLEARANCE + GRADE * distance:
-                samples[count, 0], samples[count, 1] = distance * _COS[sector], distance * _SIN[sector]
-                samples[count, 2] = cell.low
-                count += 1
-    if count < 8:  # water, or a sensor that looks up: start from the lowest return
-        lowest = 0.0
-        for band in range(_PLANE_BANDS):
-            for sector in range(SECTORS):
-                lowest = min(lowest, cells[band, sector].low)
+            low, high = metres(grid[LOW, band * SECTORS + sector]), metres(grid[HIGH, band * SECTORS + sector])
+            distance, lowest = _MIDDLES[band], min(lowest, low)
+            samples[count], samples[count + 1] = distance * _COS[sector], distance * _SIN[sector]
+            samples[count + 2] = low
+            count += 3 * ((low <= high) & (high - low < CLEARANCE + GRADE * distance / 10) & (low < CLEARANCE + GRADE * distance))
+    if count < 3 * 8:  # water, or a sensor that looks up
         return lowest, 0.0, 0.0
     height = slope_x = slope_y = 0.0
     scale = 8.0  # m, halved each round: graduated reweighting needs no first guess
     for _ in range(7):
         total = x = y = z = xx = xy = yy = xz = yz = 0.0
-        for n in range(count):
-            a, b, c = samples[n, 0], samples[n, 1], samples[n, 2]
-            error = (c - height - slope_x * a - slope_y * b) / scale
-            error *= 2.0 if error > 0.0 else 1.0  # roofs and tables lie above the ground, little lies below
+        for n in range(u64(0), u64(count), u64(3)):
+            a, b, c = samples[n], samples[n + u64(1)], samples[n + u64(2)]
+            error = (c - height - slope_x * a - slope_y * b) * (1.0 / scale)
+            error += max(error, 0.0)  # roofs and tables lie above the ground, and little lies below
             weight = 1.0 / (1.0 + error * error) ** 2
             total, x, y, z = total + weight, x + weight * a, y + weight * b, z + weight * c
             xx, xy, yy = xx + weight * a * a, xy + weight * a * b, yy + weight * b * b
@@ -91,36 +103,36 @@ def _fit_plane(cells: Table, samples: Table) -> tuple[float, float, float]:
 
 
 @kernel
-def _follow_outwards(cells: Table, trail: Table, height: float, slope_x: float, slope_y: float) -> None:
-    """Sets `ground`, as a height over the plane, band by band.
+def _follow_outwards(grid: Table, work: Table, height: float) -> None:
+    """Finds the ground's height over the plane, band by band.
 
-    For each sector, `trail` holds the last ground seen, its range, and the highest the ground can be now.
+    Each sector keeps the last ground seen, its range, and the highest that the ground can be by now.
     """
+    clearance, none = f32(CLEARANCE), f32(math.inf)
     for sector in range(SECTORS):
-        trail[0, sector] = trail[1, sector] = trail[2, sector] = 0.0
-    for band in range(BANDS):
-        distance = _MIDDLES[band]
-        rise, side_rise = GRADE * (_EDGES[band + 1] - _EDGES[band]), GRADE * distance * math.tau / SECTORS
+        work[_SEEN + sector] = work[_SEEN_AT + sector] = work[_CEILING + sector] = 0.0
+    for band in range(BANDS - 1):
+        distance, first = _MIDDLES[band], u64(band * SECTORS)
+        rise = f32(GRADE) * (_EDGES[band + 1] - _EDGES[band])
+        side_rise = f32(GRADE * math.tau / SECTORS) * distance + f32(CLEARANCE / 2)
         for sector in range(SECTORS):
-            low = (
-                cells[band, sector].low
-                - height
-                - distance * (slope_x * _COS[sector] + slope_y * _SIN[sector])
-            )
+            cell = first + u64(sector)
+            low = metres(grid[LOW, cell]) - height - distance * work[_SLOPE + sector]
             # A beam that a bonnet or a puddle has mirrored seems to end under the road.
-            mirrored = low < trail[0, sector] - CLEARANCE - GRADE * (distance - trail[1, sector])
-            trail[3, sector] = math.inf if mirrored else low
-            trail[2, sector] += rise
+            mirrored = low < work[_SEEN + sector] - clearance - f32(GRADE) * (distance - work[_SEEN_AT + sector])
+            work[_LOWEST + sector] = none if mirrored | (grid[LOW, cell] == EMPTY) else low
+        work[_LOWEST - 1], work[_LOWEST + SECTORS] = work[_LOWEST + SECTORS - 1], work[_LOWEST]
         for sector in range(SECTORS):
-            cell, low = cells[band, sector], trail[3, sector]
-            beside = min(trail[3, (sector - 1) & (SECTORS - 1)], trail[3, (sector + 1) & (SECTORS - 1)])
-            ceiling = min(trail[2, sector], max(beside, trail[0, sector]) + side_rise + CLEARANCE / 2)
-            flat = cell.high - cell.low < CLEARANCE
-            if low < ceiling + CLEARANCE / 2 if flat else low < min(ceiling, trail[0, sector] + CLEARANCE):
-                trail[0, sector], trail[1, sector] = low, distance
-                trail[2, sector] = min(low, ceiling + rise)
-            cell.ground = (
-                trail[0, sector]
-                if low == math.inf
-                else max(trail[0, sector], min(low, ceiling) - 2 * CLEARANCE)
-            )
+            cell = first + u64(sector)
+            low, seen, allowed = work[_LOWEST + sector], work[_SEEN + sector], work[_CEILING + sector] + rise
+            beside = min(work[_LOWEST - 1 + sector], work[_LOWEST + 1 + sector])
+            ceiling = min(allowed, max(beside, seen) + side_rise)
+            # The foot of something upright is ground only if it is about level with the last.
+            flat = metres(grid[HIGH, cell]) - metres(grid[LOW, cell]) < clearance
+            on_ground = low < (ceiling + f32(CLEARANCE / 2) if flat else min(ceiling, seen + clearance))
+            seen = low if on_ground else seen
+            work[_SEEN + sector] = seen
+            work[_SEEN_AT + sector] = distance if on_ground else work[_SEEN_AT + sector]
+            work[_CEILING + sector] = min(low, ceiling + rise) if on_ground else allowed
+            hidden = max(seen, min(low, ceiling) - f32(2 * CLEARANCE))
+            work[u64(_HEIGHTS) + cell] = seen if low == none else hidden

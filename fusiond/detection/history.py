@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from fusiond.detection import body
 from fusiond.detection.tables import UNSEEN, VIEW
 from fusiond.jit import Table
 
@@ -18,13 +19,15 @@ PARKED = 60.0  # s for which a sensor that has moved must stand before it counts
 class History:
     def __init__(self, columns: int, rows: int) -> None:
         self.flat = rows == 1
-        self.images = np.full((SLOTS, columns, rows), UNSEEN, np.uint16)
+        self.images = np.full((SLOTS, rows, columns), UNSEEN, np.uint16)
         self.views = np.zeros(SLOTS, VIEW)
-        self.background = np.full((columns, rows), UNSEEN, np.uint16)
+        self.background = np.full((rows, columns), UNSEEN, np.uint16)
         self.slot = 0
         self.fixed = True
         self._timers = np.zeros(columns * rows, np.float32)
         self._times = [-math.inf] * SLOTS
+        self.body = np.zeros((body.CELLS, body.CELLS), body.PLACE)
+        self.odometer = self.driven = 0.0  # m in all, and since the last message
         self._elapsed = 0.0
         self._last: NDArray[np.float64] | None = None
         self._rest = np.eye(3, 4)  # where it has stood since `_rest_time`
@@ -46,8 +49,9 @@ class History:
             self._rest, self._rest_time, self._fixed_time = placement.copy(), t, t
         else:
             elapsed = t - self._times[self.slot]
+            moved, turned = _change(self._last, placement)
             if elapsed:
-                speed, turn_rate = (change / abs(elapsed) for change in _change(self._last, placement))
+                speed, turn_rate = moved / abs(elapsed), turned / abs(elapsed)
             self._elapsed = min(max(elapsed, 0.0), 1.0)  # an outage teaches nothing
             if not 0 <= self._times[self.slot] - self._times[self.slot - 1] < INTERVAL:
                 self.slot = (self.slot + 1) % SLOTS
@@ -60,14 +64,19 @@ class History:
         elif not self.fixed and t - self._rest_time > PARKED:
             self.fixed, self._fixed_time = True, t
             self.background.fill(UNSEEN)
+        # A pose that only jitters must not teach that the surroundings are carried along.
+        self.driven = shift if self._rest is self._last and shift > SWAY[0] else 0.0
+        self.odometer += self.driven
 
     def earlier(self, lags: Iterable[float]) -> Table:
         """The slots of the images taken closest to these times ago, newest first."""
-        ages = [self._times[self.slot] - t for t in self._times]
-        slots = []
+        times, slots, back = self._times, [], 1
+        now = times[self.slot]
         for lag in lags:
-            slot = min(range(SLOTS), key=lambda n: abs(ages[n] - lag))
-            if lag / 3 < ages[slot] < 2 * lag and slot not in slots:
+            while back < SLOTS - 1 and 2 * (now - lag) < times[self.slot - back] + times[self.slot - back - 1]:
+                back += 1
+            slot = (self.slot - back) % SLOTS
+            if lag / 3 < now - times[slot] < 2 * lag and slot not in slots:
                 slots.append(slot)
         return np.array(slots, np.int64)
 

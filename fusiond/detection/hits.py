@@ -5,108 +5,81 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fusiond.detection.ground import cell_of
-from fusiond.detection.projection import NOWHERE, column_of, ring_of
-from fusiond.detection.tables import RINGS
+from fusiond.detection.ground import CLEARANCE, FLOOR, GROUND, cell_of, metres
+from fusiond.detection.projection import BEARINGS, column_of, f32, ring_of, row_of, u32, u64
+from fusiond.detection.tables import PER_METRE, RINGS, SCAN_COLUMNS
 from fusiond.jit import Table
 
 HEAD_HEIGHT = 2.0  # m; what lies only above this is a branch, a sign or a ceiling
 TALLEST = 4.5  # m; road vehicles are built to pass under this
+WORDS = RINGS // 64  # of the bits that say which of a column's bins are filled
+_HEAD_OVER_FLOOR = int((HEAD_HEIGHT - CLEARANCE) * PER_METRE)
 
+# All zero when empty, so that bins never used take no memory. Least values are kept as greatest complements.
 BIN = np.dtype(
-    [("range", "f4"), ("low", "f4"), ("high", "f4"), ("top", "f4"), ("count", "i4"), ("nearest", "i4")]
+    [
+        ("nearest", "u4"),  # the complement of range << 16 | bearing
+        ("high", "u4"),  # z << 7 | row
+        ("count", "u4"),
+        ("low", "u2"),  # the complement of z
+        ("top", "u2"),
+    ]
 )
+_ANGLES = np.arange(SCAN_COLUMNS) * math.tau / SCAN_COLUMNS
+_COS, _SIN = np.cos(_ANGLES).astype(f32), np.sin(_ANGLES).astype(f32)
+_BEARINGS_PER_ANGLE = BEARINGS // SCAN_COLUMNS
 
 
-def select_obstacles(
-    keys: Table, ranges: Table, zs: Table, cells: Table, nearest: float, farthest: float, chosen: Table
+def bin_obstacles(
+    keys: Table, ranges: Table, zs: Table, grid: Table, flat: bool, nearest: int, farthest: int, bins: Table, filled: Table
 ) -> int:
-    """Lists the returns that stand above the ground and within range, and says how many."""
-    count, near, far = np.uint64(0), np.float32(nearest), np.float32(farthest)
+    """Bins the returns that stand above the ground and within range. Returns a bound on the hits."""
+    columns, count = bins.shape[1], 0
     for n in range(len(keys)):
-        if keys[n] != NOWHERE:
-            above = zs[n] - cells[cell_of(keys[n])].floor
-            chosen[count] = n
-            count += np.uint64(
-                (above > 0) & (above < np.float32(TALLEST)) & (ranges[n] >= near) & (ranges[n] <= far)
-            )
-    return int(count)
-
-
-def sort_by_column(chosen: Table, keys: Table, starts: Table, ordered: Table) -> None:
-    """A counting sort. Column c is then `ordered[starts[c]:starts[c + 1]]`."""
-    for column in range(len(starts)):
-        starts[column] = 0
-    for n in chosen:
-        starts[np.uint32(column_of(keys[n]))] += 1
-    for column in range(1, len(starts)):
-        starts[column] += starts[column - 1]
-    for n in chosen:
-        column = np.uint32(column_of(keys[n]))
-        starts[column] -= 1
-        ordered[np.uint32(starts[column])] = n
-
-
-def gather_hits(
-    points: Table,
-    rotation: Table,
-    keys: Table,
-    ranges: Table,
-    zs: Table,
-    cells: Table,
-    flat: bool,
-    ordered: Table,
-    starts: Table,
-    bins: Table,
-    filled: Table,
-    hits: Table,
-) -> int:
-    """Fills `hits`, and turns `starts` into an index of them. `filled` has a bit for each ring, all clear."""
-    count = 0
-    for column in range(len(starts) - 1):
-        first, starts[column] = starts[column], count
-        if first == starts[column + 1]:
+        key, z, distance = keys[n], zs[n], ranges[n]
+        over_floor = 1 if flat else np.int64(z) - np.int64(grid[FLOOR, cell_of(key)])
+        if u64(over_floor - 1) >= u64(TALLEST * PER_METRE) or not nearest <= distance <= farthest:
             continue
-        for place in range(np.uint32(first), np.uint32(starts[column + 1])):
-            n = ordered[place]
-            ring, z = np.uint32(ring_of(keys[n])), zs[n]
-            entry = bins[ring]
-            filled[ring >> 6] |= 1 << (ring & 63)
-            below_head = flat or z < cells[cell_of(keys[n])].ground + np.float32(HEAD_HEIGHT)
-            distance = ranges[n] if below_head else np.float32(math.inf)
-            entry.nearest = n if distance < entry.range else entry.nearest
-            entry.range, entry.low, entry.top = (
-                min(entry.range, distance),
-                min(entry.low, z),
-                max(entry.top, z),
-            )
-            entry.high = max(entry.high, z if below_head else np.float32(-math.inf))
-            entry.count += below_head
-        for word in range(RINGS // 64):
-            while filled[word]:
-                entry = bins[word * 64 + trailing_zeros(filled[word])]
-                filled[word] &= filled[word] - 1
-                if entry.count:
-                    hit, n = hits[count], np.uint32(entry.nearest)
-                    a, b, c = points[n, 0], points[n, 1], points[n, 2]
-                    hit.x = rotation[0, 0] * a + rotation[0, 1] * b + rotation[0, 2] * c
-                    hit.y = rotation[1, 0] * a + rotation[1, 1] * b + rotation[1, 2] * c
-                    hit.range, hit.low, hit.high, hit.top = entry.range, entry.low, entry.high, entry.top
-                    hit.ground = entry.low if flat else cells[cell_of(keys[n])].ground
-                    hit.count, hit.column, hit.box, hit.parent, hit.background = (
-                        entry.count,
-                        column,
-                        -1,
-                        count,
-                        False,
-                    )
-                    count += 1
-                entry.range = entry.low = math.inf
-                entry.high = entry.top = -math.inf
-                entry.count = 0
-    starts[len(starts) - 1] = count
-    return count
+        ring, column = ring_of(key), column_of(key, columns)
+        entry = bins[ring, column]
+        filled[column, ring >> u64(6)] |= u64(1) << (ring & u64(63))
+        if over_floor > _HEAD_OVER_FLOOR:
+            entry.top = max(entry.top, z)
+            continue
+        entry.nearest = max(entry.nearest, u32(~(distance << 16 | key >> 16)))
+        entry.high = max(entry.high, u32(u64(z) << u64(7) | row_of(key)))
+        entry.low = max(entry.low, np.uint16(~z))
+        entry.count += 1
+        count += 1
+    return min(count, columns * RINGS)
 
 
-def empty_bins() -> Table:
-    return np.array([(math.inf, math.inf, -math.inf, -math.inf, 0, 0)] * RINGS, BIN)
+def list_hits(bins: Table, filled: Table, grid: Table, flat: bool, hits: Table, starts: Table) -> int:
+    """Empties the bins into `hits`, and says how many there are. Column c's begin at `starts[c]`."""
+    count = u64(0)
+    for column in range(len(filled)):
+        starts[column], rings, word = count, u64(0), -1
+        words = 0
+        for n in range(WORDS):
+            words |= (filled[column, n] != 0) << n
+        while words or rings:
+            if not rings:
+                word, words = trailing_zeros(words), words & (words - 1)
+                rings, filled[column, word] = filled[column, word], 0
+            ring, rings = u64(word * 64) + trailing_zeros(rings), rings & (rings - u64(1))
+            entry = bins[ring, column]
+            if entry.count:
+                hit, nearest = hits[count], u32(~entry.nearest)
+                bearing, distance = nearest & (BEARINGS - 1), f32(nearest >> 16) * f32(1 / PER_METRE)
+                angle = u64(bearing // _BEARINGS_PER_ANGLE)
+                rest = (f32(bearing % _BEARINGS_PER_ANGLE) + f32(0.5)) * f32(math.tau / BEARINGS)
+                hit.x = distance * (_COS[angle] - rest * _SIN[angle])
+                hit.y = distance * (_SIN[angle] + rest * _COS[angle])
+                hit.range, hit.low, hit.high = distance, metres(np.uint16(~entry.low)), metres(entry.high >> 7)
+                hit.top, hit.row = max(hit.high, metres(entry.top)), row_of(entry.high)
+                hit.ground = hit.low if flat else metres(grid[GROUND, cell_of(u64(bearing << 16) | ring << u64(7))])
+                hit.count, hit.column, hit.box, hit.parent, hit.background = entry.count, column, -1, count, False
+                count += u64(1)
+            entry.nearest = entry.high = entry.count = entry.low = entry.top = 0
+    starts[len(filled)] = count
+    return int(count)

@@ -1,147 +1,160 @@
-"""Files each return by bearing, range and elevation, and draws the range image."""
+"""Files each return by bearing, range and elevation, and draws the range image.
+
+A return's key holds 16 bits of bearing, 9 of ring and 7 of row. Indices are unsigned throughout the loops
+over returns, which spares numba's check for negative ones.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fusiond.detection.tables import (
     CLOUD_COLUMNS,
+    LEVEL,
     MAX_RANGE,
     MIN_RANGE,
     NO_RETURN,
     PER_METRE,
+    RINGS,
     RINGS_PER_ROOT_METRE,
     ROWS,
+    SCAN_COLUMNS,
     UNSEEN,
 )
 from fusiond.jit import Record, Table, inline
 
-f32 = np.float32
+# Without these casts numba widens every expression to 64 bits, and vectorises half as well.
+f32: Any = np.float32
+i32: Any = np.int32
+u32: Any = np.uint32
+u64: Any = np.uint64
 
 BLOCK = 1024  # points levelled at a time, so that they stay in the first-level cache
-NOWHERE = -1  # the key of a point that is no return
+BEARINGS = 1 << 16
+NOWHERE = (RINGS - 1) << 7  # the key of a point that is no return: a ring beyond MAX_RANGE
 LOWEST_SLANT = -0.75  # z / (range + |z|) of row 0, 72 degrees down; the last row is 18 degrees up
 WIDEST_STEP = 12  # pixels; a wider gap between returns is sky or shadow, not the spacing of beams
+COARSEST_SCAN = math.radians(5)
 
 
 @inline
-def turns(x: float, y: float) -> float:
+def turns(x: float, y: float) -> Any:
     """The bearing as a share of a turn, from 0 to 1. Unlike atan2, this vectorises."""
-    small, large = min(abs(x), abs(y)), max(abs(x), abs(y))
-    a = small / large
+    a = min(abs(x), abs(y)) / max(abs(x), abs(y), f32(1e-20))
     s = a * a
-    # Abramowitz and Stegun 4.4.47, good to 1e-5 rad
-    angle = a * (
-        f32(0.999866)
-        + s * (f32(-0.3302995) + s * (f32(0.180141) + s * (f32(-0.085133) + s * f32(0.0208351))))
-    )
-    share = angle * f32(1 / math.tau)
+    # Abramowitz and Stegun's polynomial for the arc tangent, good to 1e-5 rad
+    tail = f32(0.180141) + s * (f32(-0.085133) + s * f32(0.0208351))
+    share = a * (f32(0.999866) + s * (f32(-0.3302995) + s * tail)) * f32(1 / math.tau)
     share = f32(0.25) - share if abs(y) > abs(x) else share
-    share = f32(0.5) - share if x < 0 else share
-    return f32(1) - share if y < 0 else share  # type: ignore[return-value]
+    share = f32(0.5) - share if x < f32(0) else share
+    return f32(1) - share if y < f32(0) else share
 
 
 @inline
-def row_at(distance: float, z: float) -> int:
+def row_at(distance: float, z: float) -> Any:
     slant = z / (distance + abs(z))
-    return np.int32(min(max((slant - f32(LOWEST_SLANT)) * f32(ROWS), f32(0)), f32(ROWS - 1)))  # type: ignore[return-value]
+    return i32(min(max((slant - f32(LOWEST_SLANT)) * f32(ROWS), f32(0)), f32(ROWS - 1)))
 
 
 @inline
-def ring_at(distance: float) -> int:
-    return np.int32(np.sqrt(distance) * f32(RINGS_PER_ROOT_METRE))  # type: ignore[return-value]
+def _key(x: float, y: float, distance: float, row: int) -> Any:
+    ring = i32(np.sqrt(distance) * f32(RINGS_PER_ROOT_METRE))
+    return u32(i32(turns(x, y) * f32(BEARINGS)) << 16 | ring << 7 | row)
 
 
 @inline
-def column_of(key: int) -> int:
-    return key >> 16
+def column_of(key: int, columns: int) -> Any:
+    return u64(key) * u64(columns) >> u64(32)
 
 
 @inline
-def ring_of(key: int) -> int:
-    return key >> 7 & 511
+def ring_of(key: int) -> Any:
+    return u64(key >> 7 & 511)
 
 
-def project_cloud(
-    points: Table, rotation: Table, block: Table, keys: Table, ranges: Table, zs: Table
-) -> None:
-    """Gives each point its level range, its height, and a key of column, ring and row."""
+@inline
+def row_of(key: int) -> Any:
+    return u64(key & (ROWS - 1))
+
+
+def project_cloud(points: Table, rotation: Table, block: Table, keys: Table, ranges: Table, zs: Table) -> None:
+    """Gives each point its key, level range and height."""
     xx, xy, xz = f32(rotation[0, 0]), f32(rotation[0, 1]), f32(rotation[0, 2])
     yx, yy, yz = f32(rotation[1, 0]), f32(rotation[1, 1]), f32(rotation[1, 2])
     zx, zy, zz = f32(rotation[2, 0]), f32(rotation[2, 1]), f32(rotation[2, 2])
     for first in range(0, len(points), BLOCK):
-        count, start = np.uint64(min(BLOCK, len(points) - first)), np.uint64(first)
+        count, start = u64(min(BLOCK, len(points) - first)), u64(first)
         for n in range(count):  # apart, since loads at a stride known only now would not vectorise
-            block[n] = points[start + n, 0]
-            block[n + np.uint64(BLOCK)] = points[start + n, 1]
-            block[n + np.uint64(2 * BLOCK)] = points[start + n, 2]
+            a, b, c = points[start + n, 0], points[start + n, 1], points[start + n, 2]
+            block[n], block[n + u64(BLOCK)], block[n + u64(2 * BLOCK)] = a, b, c
         for n in range(count):
-            a, b, c = block[n], block[n + np.uint64(BLOCK)], block[n + np.uint64(2 * BLOCK)]
+            a, b, c = block[n], block[n + u64(BLOCK)], block[n + u64(2 * BLOCK)]
             x, y, z = xx * a + xy * b + xz * c, yx * a + yy * b + yz * c, zx * a + zy * b + zz * c
             distance = np.sqrt(x * x + y * y)
             valid = (distance > f32(MIN_RANGE)) & (distance < f32(MAX_RANGE)) & (abs(z) < f32(MAX_RANGE))
-            column = np.int32(turns(x, y) * f32(CLOUD_COLUMNS)) & (CLOUD_COLUMNS - 1)
-            key = column << 16 | ring_at(distance) << 7 | row_at(distance, z)
-            keys[start + n] = key if valid else NOWHERE
-            ranges[start + n], zs[start + n] = distance, z
+            key = _key(x, y, distance, row_at(distance, z))
+            keys[start + n] = key if valid else u32(NOWHERE)
+            ranges[start + n] = i32(distance * f32(PER_METRE) + f32(0.5) if valid else f32(UNSEEN))
+            zs[start + n] = i32(z * f32(PER_METRE) + f32(LEVEL + 0.5) if valid else f32(0))
 
 
 def draw_cloud(keys: Table, ranges: Table, image: Table, view: Record) -> None:
     """Draws the range image, and reads the spacing of the beams from it."""
-    for column in range(CLOUD_COLUMNS):
-        for row in range(ROWS):
-            image[column, row] = UNSEEN
+    for row in range(ROWS):
+        for column in range(CLOUD_COLUMNS):
+            image[row, column] = UNSEEN
     for n in range(len(keys)):
-        if keys[n] != NOWHERE:
-            pixel = np.uint32(column_of(keys[n])), np.uint32(keys[n] & (ROWS - 1))
-            image[pixel] = min(image[pixel], np.uint16(ranges[n] * f32(PER_METRE)))
-    view[0].column_step = _mean_step(image.T, 3) * math.tau / CLOUD_COLUMNS
-    view[0].row_step = _mean_step(image, 16) / ROWS
+        pixel = row_of(keys[n]), column_of(keys[n], CLOUD_COLUMNS)
+        image[pixel] = min(image[pixel], ranges[n])
+    # Columns are counted over several rows at once, since a tilted sensor's beams cross the rows.
+    total = steps = 1
+    for row in range(0, ROWS, 16):
+        last = -WIDEST_STEP - 1
+        for column in range(CLOUD_COLUMNS):
+            least = image[row, column]
+            for above in range(1, 8):
+                least = min(least, image[row + above, column])
+            total, steps, last = _count_step(least, column, total, steps, last)
+    view[0].column_step = total / steps * math.tau / CLOUD_COLUMNS
+    total = steps = 1
+    for column in range(0, CLOUD_COLUMNS, 31):
+        last = -WIDEST_STEP - 1
+        for row in range(ROWS):
+            total, steps, last = _count_step(image[row, column], row, total, steps, last)
+    view[0].row_step = total / steps / ROWS
 
 
 @inline
-def _mean_step(lines: Table, stride: int) -> float:
-    """Pixels from one return to the next along every `stride`th line."""
-    total, steps = 1, 1
-    for line in range(0, lines.shape[0], stride):
-        last = -WIDEST_STEP - 1
-        for n in range(lines.shape[1]):
-            seen = lines[line, n] != UNSEEN
-            counts = seen & (n - last <= WIDEST_STEP)
-            total += (n - last) * counts
-            steps += counts
-            last = n if seen else last
-    return total / steps
+def _count_step(pixel: int, place: int, total: int, steps: int, last: int) -> tuple[int, int, int]:
+    counts = (pixel != UNSEEN) & (place - last <= WIDEST_STEP)
+    return total + (place - last) * counts, steps + counts, last if pixel == UNSEEN else place
 
 
 def project_scan(
-    beams: Table,
-    bearings: Table,
-    rotation: Table,
-    points: Table,
-    keys: Table,
-    ranges: Table,
-    zs: Table,
-    image: Table,
+    beams: Table, bearings: Table, rotation: Table, keys: Table, ranges: Table, zs: Table, image: Table, view: Record
 ) -> None:
-    """As `project_cloud` and `draw_cloud`, for a flat scan. Also fills `points`, in the sensor's frame."""
-    for column in range(len(image)):
-        image[column, 0] = UNSEEN
+    """As `project_cloud` and `draw_cloud`, for a flat scan."""
+    for column in range(SCAN_COLUMNS):
+        image[0, column] = UNSEEN
+    total, steps = 0.0, 0
     for n in range(len(beams)):
-        keys[n] = NOWHERE
+        keys[n], ranges[n], zs[n] = NOWHERE, UNSEEN, 0
         a, b = math.cos(bearings[n]), math.sin(bearings[n])
         x, y = rotation[0, 0] * a + rotation[0, 1] * b, rotation[1, 0] * a + rotation[1, 1] * b
         level = math.sqrt(x * x + y * y)
         if not level > 0.0:
             continue
-        column, distance = int(turns(x, y) * len(image)) % len(image), beams[n] * level
-        pixel = NO_RETURN
-        if MIN_RANGE < distance < MAX_RANGE:
-            pixel = int(distance * PER_METRE)
-            keys[n] = column << 16 | ring_at(distance) << 7
-            ranges[n], zs[n] = distance, beams[n] * (rotation[2, 0] * a + rotation[2, 1] * b)
-            points[n, 0], points[n, 1], points[n, 2] = beams[n] * a, beams[n] * b, 0.0
-        image[column, 0] = min(image[column, 0], pixel)
+        distance, z = beams[n] * level, beams[n] * (rotation[2, 0] * a + rotation[2, 1] * b)
+        if MIN_RANGE < distance < MAX_RANGE and abs(z) < MAX_RANGE:
+            keys[n] = _key(x, y, distance, 0)
+            ranges[n], zs[n] = distance * PER_METRE + 0.5, z * PER_METRE + LEVEL + 0.5
+        column = column_of(_key(x, y, 0.0, 0), SCAN_COLUMNS)
+        image[0, column] = min(image[0, column], ranges[n], NO_RETURN)
+        if n and abs(bearings[n] - bearings[n - 1]) <= COARSEST_SCAN:
+            total, steps = total + abs(bearings[n] - bearings[n - 1]), steps + 1
+    view[0].column_step = max(total / steps, math.tau / SCAN_COLUMNS) if steps else COARSEST_SCAN
+    view[0].row_step = 0.0
 
 
 def is_flat(points: Table) -> bool:

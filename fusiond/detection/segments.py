@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from fusiond.jit import Record, Table, inline
+from fusiond.detection.projection import u32
+from fusiond.jit import Record, Table, inline, kernel
 
 LONGEST = 19.0  # m; an articulated lorry or bus
 WIDEST = 3.5  # m; a lorry with its mirrors, and a margin
 TILE = 6.0  # m; pieces are cut along a grid fixed to the world, so that they stay where they are
-TILE_SLOTS = 1 << 12
+TILE_SLOTS = 1 << 10
+HOLLOW = 0.7  # m; no vehicle's outline falls back so far behind the line between its ends
 
 CLUSTER = np.dtype(
     [
@@ -39,8 +41,8 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
     """Points each hit straight at the first of its cluster or piece, and counts what each of those holds."""
     for n in range(len(hits)):
         hit = hits[n]
-        hit.parent = hits[hit.parent].parent
-        cluster = clusters[hit.parent]
+        hit.parent = hits[u32(hit.parent)].parent
+        cluster = clusters[u32(hit.parent)]
         if hit.parent == n:
             cluster.x = cluster.y = cluster.xx = cluster.xy = cluster.yy = 0.0
             cluster.hits = 0
@@ -53,7 +55,7 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
         hit = hits[n]
         if hit.parent == n:
             clusters[n].structure = _is_structure(clusters[n])
-        if clusters[hit.parent].structure and not hit.background:
+        if clusters[u32(hit.parent)].structure and not hit.background:
             tile = (math.floor((hit.x + view[0].x) / TILE) & 127) << 7 | math.floor(
                 (hit.y + view[0].y) / TILE
             ) & 127
@@ -68,8 +70,8 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
             hit.parent, clusters[n].structure = tiles[slot, 1], True
         if hit.parent == n:
             clusters[n].hits = clusters[n].returns = 0
-        clusters[hit.parent].hits += 1
-        clusters[hit.parent].returns += hit.count
+        clusters[u32(hit.parent)].hits += 1
+        clusters[u32(hit.parent)].returns += hit.count
 
 
 def list_segments(
@@ -91,19 +93,76 @@ def list_segments(
     count = used = 0
     for n in range(len(hits)):
         hit = hits[n]
-        cluster = clusters[hit.parent]
+        cluster = clusters[u32(hit.parent)]
         if cluster.returns < fewest:
             continue
         if hit.parent == n:
             cluster.segment, segment = count, segments[count]
             segment.start = segment.stop = used
-            segment.returns, segment.structure, segment.background = (
-                cluster.returns,
-                cluster.structure,
-                hit.background,
-            )
+            segment.structure, segment.background, segment.own = cluster.structure, hit.background, False
             count, used = count + 1, used + cluster.hits
         segment = segments[cluster.segment]
         members[segment.stop] = n
         segment.stop += 1
     return count, wanted - count
+
+
+@kernel
+def _reverse(members: Table, first: int, stop: int) -> None:
+    for n in range((stop - first) // 2):
+        members[first + n], members[stop - 1 - n] = members[stop - 1 - n], members[first + n]
+
+
+@inline
+def _start_at_right_end(segment: Record, members: Table, hits: Table, columns: int) -> None:
+    """Rotates the members of a segment that lies across bearing 0, so that they begin after the widest gap."""
+    widest = columns + hits[members[segment.start]].column - hits[members[segment.stop - 1]].column
+    if 2 * widest > columns:
+        return
+    first = segment.start
+    for n in range(segment.start + 1, segment.stop):
+        gap = hits[members[n]].column - hits[members[n - 1]].column
+        if gap > widest:
+            widest, first = gap, n
+    _reverse(members, segment.start, first)
+    _reverse(members, first, segment.stop)
+    _reverse(members, segment.start, segment.stop)
+
+
+@inline
+def _inner_corner(segment: Record, members: Table, hits: Table) -> int:
+    """The member at which the outline lies deepest behind the line between its ends, or -1 if it is convex."""
+    right, last = hits[members[segment.start]], segment.stop - 1
+    while last > segment.start and hits[members[last - 1]].column == hits[members[last]].column:
+        last -= 1
+    dx, dy = hits[members[last]].x - right.x, hits[members[last]].y - right.y
+    chord = math.sqrt(dx * dx + dy * dy)
+    if chord < 2 * HOLLOW:
+        return -1
+    corner, deepest, column, previous = -1, HOLLOW * chord, right.column, 0.0
+    for n in range(segment.start + 1, last):
+        hit = hits[members[n]]
+        if hit.column != column:
+            depth = (hit.x - right.x) * dy - (hit.y - right.y) * dx
+            if min(depth, previous) > deepest:  # one column alone may have gone through a window
+                corner, deepest = n, min(depth, previous)
+            column, previous = hit.column, depth
+    return corner
+
+
+def split_corners(segments: Table, count: int, members: Table, hits: Table, columns: int, flat: bool) -> int:
+    """Splits segments at their inner corners, where one box would cover open floor. Returns the new count."""
+    for index in range(count):
+        _start_at_right_end(segments[index], members, hits, columns)
+    index = 0
+    while index < count < len(segments):
+        segment = segments[index]
+        corner = _inner_corner(segment, members, hits) if segment.structure or flat else -1
+        if corner < 0:
+            index += 1
+            continue
+        segment.structure = True
+        segments[count] = segment
+        segment.stop = segments[count].start = corner
+        count += 1
+    return count

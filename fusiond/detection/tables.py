@@ -6,18 +6,20 @@ All work is done in the level frame: the tracks' axes, with the origin at the se
 import numpy as np
 
 # A return is filed by column (bearing), ring (horizontal range) and row (elevation).
-CLOUD_COLUMNS = 1024  # 0.35 degrees: two returns a beam from the usual spinning lidar
-SCAN_COLUMNS = 4096
+CLOUD_COLUMNS = 1024  # of 0.35 degrees: two returns a beam from the usual spinning lidar
+SCAN_COLUMNS = 2048
 ROWS = 128  # of about half a degree
-RINGS = 512
-RINGS_PER_ROOT_METRE = 32.0  # a ring is 6 cm deep at 1 m, 20 cm at 10 m and 40 cm at 40 m
-MAX_RANGE = (RINGS / RINGS_PER_ROOT_METRE) ** 2 - 1.0  # m
+RINGS = 384
+RINGS_PER_ROOT_METRE = 24.0  # a ring is 8 cm deep at 1 m, 26 cm at 10 m and 53 cm at 40 m
+MAX_RANGE = 250.0  # m
 MIN_RANGE = 0.02  # m; drivers write zeros for beams without a return
 
 MAX_SEGMENTS = 1024
 
-# A range image holds each pixel's nearest return in centimetres, or one of these.
+# Ranges and heights of single returns are 16-bit centimetres, which halves the memory they pass through.
 PER_METRE = 100.0
+LEVEL = 1 << 15  # the height of the sensor itself
+# A range image, indexed by row and column, holds each pixel's nearest return or one of these.
 NO_RETURN = 65534  # a beam went that way
 UNSEEN = 65535  # none is known to have
 
@@ -32,9 +34,10 @@ HIT = np.dtype(
         ("top", "f4"),  # z of the highest return of all
         ("ground", "f4"),
         ("count", "i4"),
-        ("column", "i4"),
         ("box", "i4"),  # the track's box that it lies in, or -1
         ("parent", "i4"),  # in the forest of clusters
+        ("column", "i2"),
+        ("row", "u1"),  # of the return at `high`
         ("background", "?"),
     ],
     align=True,
@@ -47,14 +50,14 @@ SEGMENT_COLUMNS = (
 SEGMENT = np.dtype(
     [
         *((name, "f8") for name in SEGMENT_COLUMNS),
-        ("start", "i8"),  # its hits are members[start:stop], in the order of bearing
+        ("start", "i8"),  # its hits are members[start:stop], from right to left
         ("stop", "i8"),
-        ("returns", "i8"),
-        ("tracked", "?"),  # most of it lies in the box of a track
+        ("tracked", "?"),  # most of it lies in the box of a moving track
         ("background", "?"),
-        ("structure", "?"),  # a piece of something larger than any vehicle
+        ("structure", "?"),  # a piece of something that no vehicle could be
         ("free_standing", "?"),  # the beams on both sides passed it
         ("oriented", "?"),  # `yaw` follows a face of it, and not merely the line of sight
+        ("own", "?"),  # a part of the platform
     ],
     align=True,
 )
@@ -73,3 +76,5 @@ VIEW = np.dtype(
     ],
     align=True,
 )
+
+PX, PY, LENGTH, WIDTH, YAW, VX, VY, MOVING = range(8)  # the columns of a track's box
