@@ -4,16 +4,22 @@ import math
 
 import numpy as np
 
+from fusiond.detection.tables import PLATFORM
 from fusiond.jit import Record, Table, inline
 
 REACH = 4.0  # m from the sensor; a car's bonnet and boot, a boat's rail
 CELL = 0.04  # m; a rigid part strays by range noise alone, and anything that follows by more
 CELLS = round(2 * REACH / CELL)
-PROOF = 0.5  # m to drive before anything counts as carried along
+PROOF = 1.0  # m to drive before anything counts as carried along
 MEMORY = 200.0  # m of driving over which a load taken on or off is learnt
-PRESENCE = 0.6  # the share of the way for which a part must have been in its place
+PRESENCE = 0.7  # the share of the way for which a part must have been in its place
 
 PLACE = np.dtype([("present", "f8"), ("updated", "f8")])  # m driven with a return near it, as of `updated` m
+
+
+@inline
+def _faded(place: Record, odometer: float) -> float:
+    return float(place.present * math.exp((place.updated - odometer) / MEMORY))
 
 
 @inline
@@ -24,11 +30,29 @@ def _cell(hit: Record, rotation: Table) -> tuple[int, int]:
     return min(max(int((x + REACH) / CELL), 1), CELLS - 2), min(max(int((y + REACH) / CELL), 1), CELLS - 2)
 
 
-def mark_body(
-    segments: Table, members: Table, hits: Table, rotation: Table, places: Table, odometer: float, driven: float
+def mark_body(hits: Table, rotation: Table, places: Table, odometer: float) -> None:
+    if odometer < PROOF:
+        return
+    enough = PRESENCE * MEMORY * -math.expm1(-odometer / MEMORY)
+    for hit in hits:
+        if hit.range < REACH:
+            place = places[_cell(hit, rotation)]
+            if place.present > enough and _faded(place, odometer) > enough:
+                hit.layer = PLATFORM
+
+
+def learn_body(
+    segments: Table,
+    members: Table,
+    hits: Table,
+    rotation: Table,
+    places: Table,
+    odometer: float,
+    driven: float,
 ) -> None:
-    """Marks the platform's own segments. `odometer` includes the metres `driven` since the last message."""
-    whole_way = MEMORY * -math.expm1(-odometer / MEMORY)
+    """Notes where the segments near the sensor are. `odometer` includes the metres `driven` since the last message."""
+    if not driven:
+        return
     for segment in segments:
         within = True
         for n in range(segment.start, segment.stop):
@@ -37,14 +61,10 @@ def mark_body(
                 break
         if not within:
             continue
-        steady = 0
         for n in range(segment.start, segment.stop):
             u, v = _cell(hits[members[n]], rotation)
             for i in range(u - 1, u + 2):
                 for j in range(v - 1, v + 2):
                     place = places[i, j]
                     if place.updated < odometer:
-                        place.present = place.present * math.exp((place.updated - odometer) / MEMORY) + driven
-                        place.updated = odometer
-            steady += places[u, v].present > PRESENCE * whole_way
-        segment.own = odometer > PROOF and 2 * steady > segment.stop - segment.start
+                        place.present, place.updated = _faded(place, odometer) + driven, odometer

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fusiond.detection.free_space import RANGE_NOISE, nearest_return
+from fusiond.detection.free_space import RANGE_NOISE
 from fusiond.detection.hits import HEAD_HEIGHT
-from fusiond.detection.projection import f32
-from fusiond.detection.tables import MOVING, PER_METRE, UNSEEN
+from fusiond.detection.projection import WIDEST_STEP, f32
+from fusiond.detection.tables import MOVING, UNSEEN
 from fusiond.jit import Record, Table, inline, kernel
 
 ANGLES = 16  # tried at a time: over a quarter turn, then about the best of those
@@ -65,16 +65,27 @@ def _best_direction(
 
 
 @kernel
-def _is_cut(hit: Record, way: int, image: Table, view: Record, farthest: float) -> bool:
+def _is_cut(
+    hit: Record, way: int, hits: Table, starts: Table, image: Table, step: float, farthest: float
+) -> bool:
     """Whether the beams beside a segment's last hit failed to pass it: blocked, or not sent."""
-    turn = way * (1.5 * view.column_step + math.tau / image.shape[1])
-    x, y = hit.x - turn * hit.y, hit.y + turn * hit.x
-    pixel = nearest_return(image, x, y, (hit.low + hit.high) / 2, 0.0, view.column_step)
-    if pixel == UNSEEN and len(image) > 1:  # the sky, if the beams further down met the ground
-        return bool(nearest_return(image, x, y, hit.ground, 0.0, view.column_step) == UNSEEN)
-    return bool(
-        pixel == UNSEEN or pixel / PER_METRE < hit.range - RANGE_NOISE or hit.range > farthest - COARSEST_END
-    )
+    rows, columns = image.shape
+    sent, slope = False, (hit.low + hit.high) / 2 / hit.range
+    beside = int(step * columns / math.tau + 0.5)
+    for offset in range(1, 2 * beside + 1):  # two beams, in case one was lost
+        column = (hit.column + way * offset) & (columns - 1)
+        for n in range(starts[column], starts[column + 1]):
+            other = hits[n]
+            if other.range > hit.range - RANGE_NOISE:
+                break
+            if other.parent != hit.parent and (rows == 1 or other.high > slope * other.range):
+                return True
+        if offset > beside:
+            for row in range(hit.row, max(hit.row - 2 * WIDEST_STEP, -1), -1):
+                if image[row, column] != UNSEEN:
+                    sent = True
+                    break
+    return bool(not sent or hit.range > farthest - COARSEST_END)
 
 
 @inline
@@ -93,6 +104,7 @@ def fit_boxes(
     segments: Table,
     members: Table,
     hits: Table,
+    starts: Table,
     boxes: Table,
     image: Table,
     view: Record,
@@ -156,8 +168,8 @@ def fit_boxes(
 
         distance = math.sqrt(u * u + v * v) + 1e-12
         u, v, spacing = u / distance, v / distance, distance * view[0].column_step
-        cut_left = _is_cut(hits[left], 1, image, view[0], farthest)
-        cut_right = _is_cut(hits[right], -1, image, view[0], farthest)
+        cut_left = _is_cut(hits[left], 1, hits, starts, image, view[0].column_step, farthest)
+        cut_right = _is_cut(hits[right], -1, hits, starts, image, view[0].column_step, farthest)
         segment.free_standing = not (cut_left or cut_right or segment.structure)
         if segment.structure:
             cut_left = cut_right = True

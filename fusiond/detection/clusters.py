@@ -3,7 +3,7 @@
 import math
 
 from fusiond.detection.projection import f32, turns, u32
-from fusiond.detection.tables import LENGTH, MOVING, PX, PY, VX, VY, WIDTH, YAW
+from fusiond.detection.tables import FOREGROUND, LENGTH, MOVING, PX, PY, VX, VY, WIDTH, YAW
 from fusiond.jit import Record, Table, inline, kernel
 
 # The widest gap within one object, in m, before the spacing of the beams is added. A flat scan draws an
@@ -75,7 +75,7 @@ def _distinct(boxes: Table, a: int, b: int) -> bool:
 def join(hits: Table, boxes: Table, a: int, b: int) -> bool:
     """Puts two hits in one cluster, unless they are known to be of different things."""
     one, other = hits[u32(a)], hits[u32(b)]
-    if one.background != other.background:
+    if one.layer != other.layer:
         return False
     if (one.box != other.box) & (min(one.box, other.box) >= 0) and _distinct(boxes, one.box, other.box):
         return False
@@ -99,7 +99,7 @@ def _closest_in_range(hits: Table, first: int, stop: int, distance: float) -> in
 def _link_sideways(
     hits: Table, starts: Table, boxes: Table, n: int, way: int, gap: float, step: float
 ) -> tuple[int, int]:
-    """Joins hit `n` to its first neighbour on one side. Returns that and the next beam's closest hit, or -1."""
+    """Joins hit `n` to its first neighbour on one side. Returns that and the next beam's nearest, or -1."""
     hit, columns = hits[u32(n)], len(starts) - 1
     width, spacing = hit.range * f32(math.tau / columns), hit.range * step  # m between columns and beams here
     across, along = gap + f32(1.5) * spacing, gap + f32(2.5) * spacing
@@ -140,7 +140,10 @@ def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Tab
         if after < 0:
             after = _link_sideways(hits, starts, boxes, n, 1, gap, step)[1]
         # Three beams that step evenly in range lie on one face, however glancing.
-        first, second = hit.range - hits[u32(max(before, 0))].range, hits[u32(max(after, 0))].range - hit.range
+        first, second = (
+            hit.range - hits[u32(max(before, 0))].range,
+            hits[u32(max(after, 0))].range - hit.range,
+        )
         shorter, longer = min(abs(first), abs(second)), max(abs(first), abs(second))
         longest = min(f32(UNEVEN) * shorter, f32(LONGEST_STEP), hit.range * step * f32(1 / GLANCING))
         if (min(before, after) >= 0) & (first * second > 0) & (gap < longer) & (longer < longest):
@@ -154,7 +157,7 @@ def link_within_boxes(hits: Table, boxes: Table, anchors: Table) -> None:
         anchors[index] = -1
     for n in range(len(hits)):
         index = hits[n].box
-        if index >= 0 and boxes[index, MOVING] > 0.5 and not hits[n].background:
+        if index >= 0 and boxes[index, MOVING] > 0.5 and hits[n].layer == FOREGROUND:
             if anchors[index] >= 0:
                 join(hits, boxes, n, anchors[index])
             anchors[index] = n

@@ -18,6 +18,10 @@ EMPTY = 65535  # LOW of a cell without returns
 
 CLEARANCE = 0.25  # m; above kerbs and grass, below bumpers and knees
 GRADE = 0.12  # how far a road's slope departs from that of the plane; main roads are built to 0.08
+KERB = 0.15  # m
+CROSSFALL = 0.025  # how far the slope changes at once, as from one side of a road to the other
+CURVE = 300.0  # m; the radius of the sharpest dip in a town street
+TREND_LENGTH = 6.0  # m over which the slope is averaged
 STEEPEST = 0.4  # the slope of the steepest streets
 PLANE_RANGE = 30.0  # m over which the plane is fitted
 
@@ -28,7 +32,7 @@ _COS, _SIN = np.cos(_BEARINGS), np.sin(_BEARINGS)
 _PLANE_BANDS = int(np.searchsorted(_MIDDLES, PLANE_RANGE))
 
 # Rows of working memory, one value for each sector, as offsets into one array.
-_SEEN, _SEEN_AT, _CEILING, _SLOPE, _LOWEST, _HEIGHTS = (n * (SECTORS + 2) + 1 for n in range(6))
+_SEEN, _SEEN_AT, _TREND, _SLOPE, _LOWEST, _HEIGHTS = (n * (SECTORS + 2) + 1 for n in range(6))
 WORK_SIZE = _HEIGHTS + BANDS * SECTORS
 
 
@@ -38,17 +42,30 @@ def cell_of(key: int) -> Any:
 
 
 @inline
-def metres(z: int) -> Any:
+def metres(z: Any) -> Any:
     return (f32(z) - f32(LEVEL)) * f32(1 / PER_METRE)
+
+
+@inline
+def _widen(grid: Table, cell: int, z: int) -> None:
+    grid[LOW, cell], grid[HIGH, cell] = min(grid[LOW, cell], z), max(grid[HIGH, cell], z)
 
 
 def find_ground(keys: Table, zs: Table, grid: Table, work: Table) -> tuple[float, float, float]:
     """Fills the grid. Returns the plane: its z under the sensor, and its slopes along x and y."""
     for cell in range(BANDS * SECTORS):
         grid[LOW, cell], grid[HIGH, cell] = EMPTY, 0
-    for n in range(len(keys)):
-        cell, z = cell_of(keys[n]), zs[n]
-        grid[LOW, cell], grid[HIGH, cell] = min(grid[LOW, cell], z), max(grid[HIGH, cell], z)
+    # Neighbours share a cell and would wait for each other. Four parts side by side take half the time.
+    quarter = u64(len(keys) // 4)
+    for a in range(quarter):
+        b, c, d = a + quarter, a + u64(2) * quarter, a + u64(3) * quarter
+        cells = cell_of(keys[a]), cell_of(keys[b]), cell_of(keys[c]), cell_of(keys[d])
+        _widen(grid, cells[0], zs[a])
+        _widen(grid, cells[1], zs[b])
+        _widen(grid, cells[2], zs[c])
+        _widen(grid, cells[3], zs[d])
+    for n in range(len(keys) // 4 * 4, len(keys)):
+        _widen(grid, cell_of(keys[n]), zs[n])
     height, slope_x, slope_y = _fit_plane(grid, work)
     for sector in range(SECTORS):
         work[_SLOPE + sector] = slope_x * _COS[sector] + slope_y * _SIN[sector]
@@ -59,9 +76,13 @@ def find_ground(keys: Table, zs: Table, grid: Table, work: Table) -> tuple[float
         clearance = f32((CLEARANCE + tilt * depth) * PER_METRE)
         for sector in range(u64(SECTORS)):
             # Ground seen beyond an object also says how high its foot can be.
-            rise = min(work[u64(_HEIGHTS) + first + sector], work[u64(_SEEN) + sector] + f32(STEEPEST) * depth)
+            rise = min(
+                work[u64(_HEIGHTS) + first + sector], work[u64(_SEEN) + sector] + f32(STEEPEST) * depth
+            )
             work[u64(_SEEN) + sector] = rise
-            z = (rise + f32(height) + _MIDDLES[band] * work[u64(_SLOPE) + sector]) * f32(PER_METRE) + f32(LEVEL)
+            z = (rise + f32(height) + _MIDDLES[band] * work[u64(_SLOPE) + sector]) * f32(PER_METRE) + f32(
+                LEVEL
+            )
             z = min(max(z, f32(0)), f32(EMPTY) - clearance)
             grid[GROUND, first + sector], grid[FLOOR, first + sector] = i32(z), i32(z + clearance)
     return height, slope_x, slope_y
@@ -73,11 +94,18 @@ def _fit_plane(grid: Table, samples: Table) -> tuple[float, float, float]:
     count, lowest = 0, 0.0
     for band in range(_PLANE_BANDS):
         for sector in range(band & 1, SECTORS, 2):
-            low, high = metres(grid[LOW, band * SECTORS + sector]), metres(grid[HIGH, band * SECTORS + sector])
+            low, high = (
+                metres(grid[LOW, band * SECTORS + sector]),
+                metres(grid[HIGH, band * SECTORS + sector]),
+            )
             distance, lowest = _MIDDLES[band], min(lowest, low)
             samples[count], samples[count + 1] = distance * _COS[sector], distance * _SIN[sector]
             samples[count + 2] = low
-            count += 3 * ((low <= high) & (high - low < CLEARANCE + GRADE * distance / 10) & (low < CLEARANCE + GRADE * distance))
+            count += 3 * (
+                (low <= high)
+                & (high - low < CLEARANCE + GRADE * distance / 10)
+                & (low < CLEARANCE + GRADE * distance)
+            )
     if count < 3 * 8:  # water, or a sensor that looks up
         return lowest, 0.0, 0.0
     height = slope_x = slope_y = 0.0
@@ -106,33 +134,45 @@ def _fit_plane(grid: Table, samples: Table) -> tuple[float, float, float]:
 def _follow_outwards(grid: Table, work: Table, height: float) -> None:
     """Finds the ground's height over the plane, band by band.
 
-    Each sector keeps the last ground seen, its range, and the highest that the ground can be by now.
+    Each sector keeps the last ground seen, its range, and the slope that led up to it.
     """
     clearance, none = f32(CLEARANCE), f32(math.inf)
     for sector in range(SECTORS):
-        work[_SEEN + sector] = work[_SEEN_AT + sector] = work[_CEILING + sector] = 0.0
+        work[_SEEN + sector] = work[_SEEN_AT + sector] = work[_TREND + sector] = 0.0
     for band in range(BANDS - 1):
         distance, first = _MIDDLES[band], u64(band * SECTORS)
-        rise = f32(GRADE) * (_EDGES[band + 1] - _EDGES[band])
-        side_rise = f32(GRADE * math.tau / SECTORS) * distance + f32(CLEARANCE / 2)
+        side_rise = f32(GRADE * math.tau / SECTORS) * distance + f32(KERB)
         for sector in range(SECTORS):
             cell = first + u64(sector)
             low = metres(grid[LOW, cell]) - height - distance * work[_SLOPE + sector]
             # A beam that a bonnet or a puddle has mirrored seems to end under the road.
-            mirrored = low < work[_SEEN + sector] - clearance - f32(GRADE) * (distance - work[_SEEN_AT + sector])
+            mirrored = low < work[_SEEN + sector] - clearance - f32(GRADE) * (
+                distance - work[_SEEN_AT + sector]
+            )
             work[_LOWEST + sector] = none if mirrored | (grid[LOW, cell] == EMPTY) else low
         work[_LOWEST - 1], work[_LOWEST + SECTORS] = work[_LOWEST + SECTORS - 1], work[_LOWEST]
         for sector in range(SECTORS):
             cell = first + u64(sector)
-            low, seen, allowed = work[_LOWEST + sector], work[_SEEN + sector], work[_CEILING + sector] + rise
+            low, seen, trend = work[_LOWEST + sector], work[_SEEN + sector], work[_TREND + sector]
+            gap = distance - work[_SEEN_AT + sector]
+            grade = min(max(trend, f32(0)) + f32(CROSSFALL) + gap * f32(0.5 / CURVE), f32(2 * GRADE))
             beside = min(work[_LOWEST - 1 + sector], work[_LOWEST + 1 + sector])
-            ceiling = min(allowed, max(beside, seen) + side_rise)
+            ceiling = min(seen + grade * gap + f32(KERB), max(beside, seen) + side_rise)
             # The foot of something upright is ground only if it is about level with the last.
             flat = metres(grid[HIGH, cell]) - metres(grid[LOW, cell]) < clearance
-            on_ground = low < (ceiling + f32(CLEARANCE / 2) if flat else min(ceiling, seen + clearance))
+            on_ground = low < (ceiling if flat else min(ceiling, seen + f32(KERB)))
+            trend += (low - seen - trend * gap) / (gap + f32(TREND_LENGTH))
+            work[_TREND + sector] = trend if on_ground else work[_TREND + sector]
+            work[_SEEN_AT + sector] = distance if on_ground else work[_SEEN_AT + sector]
             seen = low if on_ground else seen
             work[_SEEN + sector] = seen
-            work[_SEEN_AT + sector] = distance if on_ground else work[_SEEN_AT + sector]
-            work[_CEILING + sector] = min(low, ceiling + rise) if on_ground else allowed
             hidden = max(seen, min(low, ceiling) - f32(2 * CLEARANCE))
             work[u64(_HEIGHTS) + cell] = seen if low == none else hidden
+
+
+def is_ground(grid: Table, level_points: Table) -> Table:
+    """Which of some points, in the level frame and within range, a filled grid takes for ground."""
+    x, y, z = level_points.T
+    band = (np.sqrt(np.hypot(x, y)) * RINGS_PER_ROOT_METRE / RINGS_PER_BAND).astype(int).clip(max=BANDS - 2)
+    sector = np.floor(np.arctan2(y, x) / math.tau * SECTORS).astype(int) % SECTORS
+    return np.round(z * PER_METRE) + LEVEL <= grid[FLOOR, band * SECTORS + sector]

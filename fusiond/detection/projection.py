@@ -16,7 +16,6 @@ from fusiond.detection.tables import (
     MIN_RANGE,
     NO_RETURN,
     PER_METRE,
-    RINGS,
     RINGS_PER_ROOT_METRE,
     ROWS,
     SCAN_COLUMNS,
@@ -32,7 +31,8 @@ u64: Any = np.uint64
 
 BLOCK = 1024  # points levelled at a time, so that they stay in the first-level cache
 BEARINGS = 1 << 16
-NOWHERE = (RINGS - 1) << 7  # the key of a point that is no return: a ring beyond MAX_RANGE
+_NOWHERE = 511 << 7  # the key of a point that is no return: a ring beyond MAX_RANGE
+_PLACE = ~((BEARINGS // CLOUD_COLUMNS - 1) << 16)  # the bits of a key that hold column, ring and row
 LOWEST_SLANT = -0.75  # z / (range + |z|) of row 0, 72 degrees down; the last row is 18 degrees up
 WIDEST_STEP = 12  # pixels; a wider gap between returns is sky or shadow, not the spacing of beams
 COARSEST_SCAN = math.radians(5)
@@ -78,11 +78,18 @@ def row_of(key: int) -> Any:
     return u64(key & (ROWS - 1))
 
 
-def project_cloud(points: Table, rotation: Table, block: Table, keys: Table, ranges: Table, zs: Table) -> None:
-    """Gives each point its key, level range and height."""
+def project_cloud(
+    points: Table, rotation: Table, block: Table, staged: Table, keys: Table, ranges: Table, zs: Table
+) -> int:
+    """Lists the key, level range and height of each return, and says how many there are.
+
+    A return in the same column, ring and row as the one before it adds nothing, and is left out. That is
+    every other one from a usual sweep.
+    """
     xx, xy, xz = f32(rotation[0, 0]), f32(rotation[0, 1]), f32(rotation[0, 2])
     yx, yy, yz = f32(rotation[1, 0]), f32(rotation[1, 1]), f32(rotation[1, 2])
     zx, zy, zz = f32(rotation[2, 0]), f32(rotation[2, 1]), f32(rotation[2, 2])
+    kept, last = u64(0), u32(_NOWHERE)
     for first in range(0, len(points), BLOCK):
         count, start = u64(min(BLOCK, len(points) - first)), u64(first)
         for n in range(count):  # apart, since loads at a stride known only now would not vectorise
@@ -94,9 +101,17 @@ def project_cloud(points: Table, rotation: Table, block: Table, keys: Table, ran
             distance = np.sqrt(x * x + y * y)
             valid = (distance > f32(MIN_RANGE)) & (distance < f32(MAX_RANGE)) & (abs(z) < f32(MAX_RANGE))
             key = _key(x, y, distance, row_at(distance, z))
-            keys[start + n] = key if valid else u32(NOWHERE)
-            ranges[start + n] = i32(distance * f32(PER_METRE) + f32(0.5) if valid else f32(UNSEEN))
-            zs[start + n] = i32(z * f32(PER_METRE) + f32(LEVEL + 0.5) if valid else f32(0))
+            staged[n] = key if valid else u32(_NOWHERE)
+            packed = i32(distance * f32(PER_METRE) + f32(0.5)) << 16 | i32(
+                z * f32(PER_METRE) + f32(LEVEL + 0.5)
+            )
+            staged[n + u64(BLOCK)] = packed
+        for n in range(count):
+            key, both = staged[n], staged[n + u64(BLOCK)]
+            keys[kept], ranges[kept], zs[kept] = key, both >> 16, both
+            kept += u64(((key ^ last) & _PLACE != 0) & (key != _NOWHERE))
+            last = key
+    return int(kept)
 
 
 def draw_cloud(keys: Table, ranges: Table, image: Table, view: Record) -> None:
@@ -132,29 +147,41 @@ def _count_step(pixel: int, place: int, total: int, steps: int, last: int) -> tu
 
 
 def project_scan(
-    beams: Table, bearings: Table, rotation: Table, keys: Table, ranges: Table, zs: Table, image: Table, view: Record
-) -> None:
-    """As `project_cloud` and `draw_cloud`, for a flat scan."""
+    beams: Table,
+    bearings: Table,
+    rotation: Table,
+    keys: Table,
+    ranges: Table,
+    zs: Table,
+    image: Table,
+    view: Record,
+) -> int:
+    """As `project_cloud` and `draw_cloud`, for a flat scan. Each beam is drawn up to the next."""
+    total, steps = 0.0, 0
+    for n in range(1, len(beams)):
+        if abs(bearings[n] - bearings[n - 1]) <= COARSEST_SCAN:
+            total, steps = total + abs(bearings[n] - bearings[n - 1]), steps + 1
+    step = max(total / steps, math.tau / SCAN_COLUMNS) if steps else COARSEST_SCAN
+    view[0].column_step, view[0].row_step = step, 0.0
     for column in range(SCAN_COLUMNS):
         image[0, column] = UNSEEN
-    total, steps = 0.0, 0
+    kept = 0
     for n in range(len(beams)):
-        keys[n], ranges[n], zs[n] = NOWHERE, UNSEEN, 0
         a, b = math.cos(bearings[n]), math.sin(bearings[n])
         x, y = rotation[0, 0] * a + rotation[0, 1] * b, rotation[1, 0] * a + rotation[1, 1] * b
         level = math.sqrt(x * x + y * y)
         if not level > 0.0:
             continue
         distance, z = beams[n] * level, beams[n] * (rotation[2, 0] * a + rotation[2, 1] * b)
+        pixel = NO_RETURN
         if MIN_RANGE < distance < MAX_RANGE and abs(z) < MAX_RANGE:
-            keys[n] = _key(x, y, distance, 0)
-            ranges[n], zs[n] = distance * PER_METRE + 0.5, z * PER_METRE + LEVEL + 0.5
-        column = column_of(_key(x, y, 0.0, 0), SCAN_COLUMNS)
-        image[0, column] = min(image[0, column], ranges[n], NO_RETURN)
-        if n and abs(bearings[n] - bearings[n - 1]) <= COARSEST_SCAN:
-            total, steps = total + abs(bearings[n] - bearings[n - 1]), steps + 1
-    view[0].column_step = max(total / steps, math.tau / SCAN_COLUMNS) if steps else COARSEST_SCAN
-    view[0].row_step = 0.0
+            pixel = int(distance * PER_METRE + 0.5)
+            keys[kept], ranges[kept], zs[kept] = _key(x, y, distance, 0), pixel, z * PER_METRE + LEVEL + 0.5
+            kept += 1
+        middle, half = (1.0 + turns(x, y)) * SCAN_COLUMNS, step / 2 / math.tau * SCAN_COLUMNS
+        for column in range(int(middle - half + 0.25), int(middle + half + 0.75)):
+            image[0, column & (SCAN_COLUMNS - 1)] = min(image[0, column & (SCAN_COLUMNS - 1)], pixel)
+    return kept
 
 
 def is_flat(points: Table) -> bool:

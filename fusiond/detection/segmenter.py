@@ -7,7 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusiond.config.sensors import Lidar
-from fusiond.detection import background, body, boxes, clusters, free_space, ground, hits, outlines, projection, segments
+from fusiond.detection import (
+    background,
+    banks,
+    body,
+    boxes,
+    clusters,
+    free_space,
+    ground,
+    hits,
+    outlines,
+    projection,
+    segments,
+)
 from fusiond.detection.history import History
 from fusiond.detection.report import report
 from fusiond.detection.tables import (
@@ -15,7 +27,6 @@ from fusiond.detection.tables import (
     HIT,
     MAX_RANGE,
     MAX_SEGMENTS,
-    PER_METRE,
     RINGS,
     ROWS,
     SCAN_COLUMNS,
@@ -34,7 +45,8 @@ class Segmenter:
     """Turns sweeps or scans into segments, and remembers what it needs of the earlier ones.
 
     `placement` is [R | p] from the sensor's frame to the tracks'. `tracks` has a row of px, py, length,
-    width, yaw, vx, vy and moving for each confirmed track. The result has SEGMENT_COLUMNS, in the sensor's frame.
+    width, yaw, vx, vy and moving for each confirmed track. The result has SEGMENT_COLUMNS, in the
+    sensor's frame.
     """
 
     def __init__(self, sensor: Lidar, on_compile: Callable[[], None] | None = None) -> None:
@@ -43,7 +55,7 @@ class Segmenter:
         self.ground_plane: tuple[float, float, float] | None = None
         self._mirror = np.array([1.0, -1.0 if sensor.mirrored else 1.0, 1.0])
         self._farthest = float(min(sensor.fov.max_range or MAX_RANGE, MAX_RANGE))
-        self._limits = round(sensor.fov.min_range * PER_METRE), round(self._farthest * PER_METRE)
+        self._limits = float(sensor.fov.min_range), self._farthest
         self._on_compile = on_compile
         self._code: dict[Callable[..., Any], Callable[..., Any]] = {}
         self._arrays: dict[str, Table] = {}
@@ -52,6 +64,7 @@ class Segmenter:
         self._tiles = np.zeros((segments.TILE_SLOTS, 2), np.int64)
         self._outline = np.zeros((boxes.OUTLINE_POINTS, 2), np.float32)
         self._work = np.zeros(ground.WORK_SIZE, np.float32)
+        self._staged = np.zeros(2 * projection.BLOCK, np.uint32)
         self._history: History | None = None
         self._compile()
 
@@ -64,16 +77,19 @@ class Segmenter:
 
     def cloud(self, points: NDArray[np.float32], t: float, placement: Floats, tracks: Floats) -> Columns:
         """The segments of a cloud, whose rows start with x, y and z."""
-        points = np.require(points, np.float32, "CA").view()
+        points = np.require(points, np.float32, ["C", "A"]).view()
         points.flags.writeable = False
         if (self._history is None or self._history.flat) and self._run(projection.is_flat, points):
             return self.scan(*_as_scan(points), t, placement, tracks)
         history = self._advance(ROWS, CLOUD_COLUMNS, t, placement)
-        keys, ranges, zs = returns = self._per_return(len(points))
-        self._run(projection.project_cloud, points, self._rotation * self._mirror, self._work, *returns)
+        room = self._per_return(len(points))
+        count = self._run(
+            projection.project_cloud, points, self._rotation * self._mirror, self._work, self._staged, *room
+        )
+        keys, ranges, zs = self._per_return(count)
         self._run(projection.draw_cloud, keys, ranges, history.image, history.view)
         self.ground_plane = self._run(ground.find_ground, keys, zs, self._grid, self._work)
-        return self._segment(returns, history, tracks)
+        return self._segment(self._run(hits.keep_obstacles, keys, ranges, zs, self._grid), history, tracks)
 
     def scan(self, ranges: Floats, bearings: Floats, t: float, placement: Floats, tracks: Floats) -> Columns:
         """The segments of a flat scan. A range of 0, NaN or infinity is a beam without a return."""
@@ -81,41 +97,72 @@ class Segmenter:
             raise ValueError(f"a scan has {len(ranges)} ranges and {len(bearings)} bearings")
         history, returns = self._advance(1, SCAN_COLUMNS, t, placement), self._per_return(len(ranges))
         beams = np.array(ranges, float), np.array(bearings, float), self._rotation * self._mirror
-        self._run(projection.project_scan, *beams, *returns, history.image, history.view)
-        return self._segment(returns, history, tracks)
+        count = self._run(projection.project_scan, *beams, *returns, history.image, history.view)
+        return self._segment(count, history, tracks)
 
-    def _segment(self, returns: tuple[Table, Table, Table], history: History, tracks: Floats) -> Columns:
+    def is_ground(self, points: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Which of the last cloud's returns were taken for ground."""
+        return np.asarray(ground.is_ground(self._grid, points[:, :3] @ (self._rotation * self._mirror).T))
+
+    def _segment(self, returns: int, history: History, tracks: Floats) -> Columns:
         tracks = np.array(tracks, float, order="C").reshape(-1, 8)
         found, starts = self._find_hits(returns, history)
         self._link(found, starts, history, tracks)
         table, members = self._list_segments(found, history)
         self.hits = found
         listed = table, members, found
-        self._run(body.mark_body, *listed, self._rotation, history.body, history.odometer, history.driven)
-        self._run(boxes.fit_boxes, *listed, tracks, history.image, history.view, self._farthest, self._outline, self._work)
+        self._run(body.learn_body, *listed, self._rotation, history.body, history.odometer, history.driven)
+        if not history.flat:
+            self._run(banks.mark_banks, *listed, history.image, history.view)
+        self._run(
+            boxes.fit_boxes,
+            *listed,
+            starts,
+            tracks,
+            history.image,
+            history.view,
+            self._farthest,
+            self._outline,
+            self._work,
+        )
         earlier = history.earlier(free_space.LAGS)
         self._run(free_space.weigh_motion, *listed, history.images, history.views, history.slot, earlier)
         columns = np.empty((len(SEGMENT_COLUMNS), len(table)))
         count = self._run(report, table, self._rotation, columns)
         return dict(zip(SEGMENT_COLUMNS, columns[:, :count], strict=True))
 
-    def _find_hits(self, returns: tuple[Table, Table, Table], history: History) -> tuple[Table, Table]:
+    def _find_hits(self, returns: int, history: History) -> tuple[Table, Table]:
         """The hits, and where each column's begin."""
-        most = self._run(hits.bin_obstacles, *returns, self._grid, history.flat, *self._limits, self._bins, self._filled)
+        self._run(hits.fill_bins, *self._per_return(returns), self._bins, self._filled)
+        most = min(returns, self._bins.size)
         found, starts = self._array("hits", most, HIT), self._array("starts", len(self._filled) + 1, np.int32)
-        found = found[: self._run(hits.list_hits, self._bins, self._filled, self._grid, history.flat, found, starts)]
+        found = found[
+            : self._run(
+                hits.list_hits,
+                self._bins,
+                self._filled,
+                self._grid,
+                history.flat,
+                *self._limits,
+                found,
+                starts,
+            )
+        ]
         if history.fixed:
             self._run(background.learn_background, *history.background_lesson())
             self._run(background.mark_background, found, history.background)
+        self._run(body.mark_body, found, self._rotation, history.body, history.odometer)
         return found, starts
 
     def _link(self, found: Table, starts: Table, history: History, tracks: Floats) -> None:
         view = history.view
-        self._run(clusters.claim_hits, found, starts, tracks, view, self._array("depths", len(found), float))
+        lengths = self._array("lengths", len(found), float)
+        self._run(clusters.claim_hits, found, starts, tracks, view, lengths)
         sides = self._array("sides", 2 * len(found), np.int32).reshape(-1, 2)
         self._run(clusters.link_hits, found, starts, tracks, view, sides)
         if history.flat:
             self._run(outlines.bridge_shadows, found, tracks, SCAN_COLUMNS, float(view[0]["column_step"]))
+            self._run(outlines.pair_legs, found, tracks, lengths, sides)
         self._run(clusters.link_within_boxes, found, tracks, self._array("anchors", len(tracks), np.int64))
 
     def _list_segments(self, found: Table, history: History) -> tuple[Table, Table]:
@@ -126,7 +173,9 @@ class Segmenter:
         fewest = FEWEST_IN_SCAN if history.flat else FEWEST_IN_CLOUD
         count, left_out = self._run(segments.list_segments, found, groups, fewest, self._segments, members)
         self.left_out += left_out
-        count = self._run(segments.split_corners, self._segments, count, members, found, len(self._filled), history.flat)
+        count = self._run(
+            segments.split_corners, self._segments, count, members, found, len(self._filled), history.flat
+        )
         return self._segments[:count], members
 
     def _advance(self, rows: int, columns: int, t: float, placement: Floats) -> History:

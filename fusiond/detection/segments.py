@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fusiond.detection.projection import u32
+from fusiond.detection.tables import BACKGROUND, FOREGROUND, PLATFORM
 from fusiond.jit import Record, Table, inline, kernel
 
 LONGEST = 19.0  # m; an articulated lorry or bus
@@ -55,7 +56,7 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
         hit = hits[n]
         if hit.parent == n:
             clusters[n].structure = _is_structure(clusters[n])
-        if clusters[u32(hit.parent)].structure and not hit.background:
+        if clusters[u32(hit.parent)].structure and hit.layer == FOREGROUND:
             tile = (math.floor((hit.x + view[0].x) / TILE) & 127) << 7 | math.floor(
                 (hit.y + view[0].y) / TILE
             ) & 127
@@ -99,7 +100,8 @@ def list_segments(
         if hit.parent == n:
             cluster.segment, segment = count, segments[count]
             segment.start = segment.stop = used
-            segment.structure, segment.background, segment.own = cluster.structure, hit.background, False
+            segment.structure, segment.background = cluster.structure, hit.layer == BACKGROUND
+            segment.no_object = hit.layer == PLATFORM
             count, used = count + 1, used + cluster.hits
         segment = segments[cluster.segment]
         members[segment.stop] = n
@@ -115,7 +117,7 @@ def _reverse(members: Table, first: int, stop: int) -> None:
 
 @inline
 def _start_at_right_end(segment: Record, members: Table, hits: Table, columns: int) -> None:
-    """Rotates the members of a segment that lies across bearing 0, so that they begin after the widest gap."""
+    """Rotates the members of a segment that lies across bearing 0, to begin after the widest gap."""
     widest = columns + hits[members[segment.start]].column - hits[members[segment.stop - 1]].column
     if 2 * widest > columns:
         return
@@ -131,7 +133,7 @@ def _start_at_right_end(segment: Record, members: Table, hits: Table, columns: i
 
 @inline
 def _inner_corner(segment: Record, members: Table, hits: Table) -> int:
-    """The member at which the outline lies deepest behind the line between its ends, or -1 if it is convex."""
+    """The member that lies deepest behind the line between the ends, or -1 if the outline is convex."""
     right, last = hits[members[segment.start]], segment.stop - 1
     while last > segment.start and hits[members[last - 1]].column == hits[members[last]].column:
         last -= 1

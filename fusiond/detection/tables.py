@@ -23,6 +23,8 @@ LEVEL = 1 << 15  # the height of the sensor itself
 NO_RETURN = 65534  # a beam went that way
 UNSEEN = 65535  # none is known to have
 
+FOREGROUND, BACKGROUND, PLATFORM = range(3)
+
 # The returns from obstacles in one column and ring. Hits are kept in that order.
 HIT = np.dtype(
     [
@@ -38,7 +40,7 @@ HIT = np.dtype(
         ("parent", "i4"),  # in the forest of clusters
         ("column", "i2"),
         ("row", "u1"),  # of the return at `high`
-        ("background", "?"),
+        ("layer", "u1"),  # hits of different layers are never joined
     ],
     align=True,
 )
@@ -57,7 +59,7 @@ SEGMENT = np.dtype(
         ("structure", "?"),  # a piece of something that no vehicle could be
         ("free_standing", "?"),  # the beams on both sides passed it
         ("oriented", "?"),  # `yaw` follows a face of it, and not merely the line of sight
-        ("own", "?"),  # a part of the platform
+        ("no_object", "?"),  # a part of the platform, or a bank in the ground
     ],
     align=True,
 )
@@ -71,8 +73,9 @@ VIEW = np.dtype(
         ("z", "f8"),
         ("column_step", "f8"),  # rad between neighbouring beams
         ("row_step", "f8"),  # 0 for a flat scan
-        ("speed", "f8"),  # of the sensor, m/s
-        ("turn_rate", "f8"),  # rad/s
+        ("vx", "f8"),
+        ("vy", "f8"),
+        ("yaw_rate", "f8"),
     ],
     align=True,
 )
