@@ -60,14 +60,16 @@ class Archive:
     def close(self) -> None:
         """Returns when all is on the disk."""
         try:
-            self._check_file()
-            self._close_file()
+            try:
+                self._check_file()
+                self._close_file()
+            finally:
+                if self._finisher:
+                    self._finisher.join()
+                self._folder.release()  # before the sync, as the next daemon may be waiting
             self._await_closing()
         except OSError as error:
             self._fail(error)
-        if self._finisher:
-            self._finisher.join()
-        self._folder.release()
 
     def _check_file(self) -> None:
         if self._file and self._file.is_gone:
