@@ -22,9 +22,9 @@ SEPARATOR = b"\xc1\xc1"  # between the messages of one of atheris's inputs
 
 
 def configured(kind: str) -> list[dict[str, Any]]:
-    from tests.daemon.hostile import CONFIGS
+    from tests.daemon.hostile import CONFIGS, RAW_CONFIGS
 
-    return [config | {"filter": {"kind": kind}} for config in CONFIGS]
+    return [config | {"filter": {"kind": kind}} for config in (*CONFIGS, *RAW_CONFIGS)]
 
 
 def generated(messages: int, kind: str, seed: int) -> int:
@@ -36,7 +36,7 @@ def generated(messages: int, kind: str, seed: int) -> int:
         faulthandler.dump_traceback_later(HANG, exit=True)
         probe = Probe(configs[(seed + n) % len(configs)])
         try:
-            for data in stream(Random(seed + n), STREAM):
+            for data in stream(Random(seed + n), STREAM, "roof" in probe.tracker.sensor_names):
                 causes[probe.take(data)] += 1
                 probe.check_picture()
             fused += probe.check_counts()
@@ -52,18 +52,20 @@ def generated(messages: int, kind: str, seed: int) -> int:
 def guided(seconds: int, kind: str, seed: int) -> None:
     import atheris
 
-    from fusiond import load_config, wire
-    from fusiond.tracking import clock, intake, poses, timeline, tracker
+    from fusiond import load_config, tracker
+    from fusiond.intake import clouds, scans, values
+    from fusiond.timing import clock, poses, sequencer, timeline
+    from fusiond.wire import inputs
     from tests.daemon.hostile import Probe, stream
 
     # One by one, since numba compiles kernels from their bytecode and atheris would rewrite the package's.
-    for module in (wire, clock, intake, poses, timeline, tracker):
+    for module in (inputs, values, scans, clouds, clock, sequencer, poses, timeline, tracker):
         for _, owner in [("", module), *inspect.getmembers(module, inspect.isclass)]:
             for _, function in inspect.getmembers(owner, inspect.isfunction):
-                if function.__code__.co_filename == module.__file__ and function is not intake.screen:
+                if function.__code__.co_filename == module.__file__:
                     atheris.instrument_func(function)
     configs = [load_config(config) for config in configured(kind)]
-    Probe(configs[0])  # compiles before the clock for hangs runs
+    Probe(configs[-1])  # compiles before the clock for hangs runs
 
     def one_input(data: bytes) -> None:
         probe = Probe(configs[sum(data[:1]) % len(configs)])
@@ -75,7 +77,7 @@ def guided(seconds: int, kind: str, seed: int) -> None:
     with TemporaryDirectory() as corpus:
         for n in range(64):
             Path(corpus, str(n)).write_bytes(
-                bytes([n]) + SEPARATOR.join(stream(Random(seed + n), 1 + n // 2))
+                bytes([n]) + SEPARATOR.join(stream(Random(seed + n), 1 + n // 2, n % len(configs) > 3))
             )
         options = [f"-max_total_time={seconds}", f"-seed={seed + 1}", "-timeout=20", "-print_final_stats=1"]
         atheris.Setup([sys.argv[0], corpus, *options], one_input)

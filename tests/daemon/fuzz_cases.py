@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fusiond.intake import screen
+from fusiond.intake.screening import screen
 from fusiond.jit import compiled
 from tests.daemon.hostile import CONFIGS, EDGES, KEYS, ODDITIES, Probe, mutated, sound, stream
 
@@ -26,7 +26,19 @@ values = st.recursive(
 @st.composite
 def shaped(draw):
     """A message of the right form, with any numbers in it."""
-    sensor, *keys = draw(st.sampled_from(["lidar px py", "radar rho phi rho_dot", "ego x y yaw"])).split()
+    sensor, *keys = draw(
+        st.sampled_from(
+            [
+                "lidar px py",
+                "lidar px py pz length width height yaw score",
+                "lidar px py vx vy std_px std_py",
+                "radar rho phi rho_dot",
+                "radar px py elevation rcs",
+                "ego x y yaw z roll pitch",
+                "ego lat lon heading_deg",
+            ]
+        )
+    ).split()
     rows = None if sensor == "ego" else draw(st.none() | st.integers(0, 3))
     column = numbers if rows is None else st.lists(numbers, min_size=rows, max_size=rows)
     message = {"sensor": sensor, "t": draw(st.floats(0.5, 1.5) | numbers)} | {
@@ -39,7 +51,7 @@ def test_the_bounds_checks_are_on():
     assert numba.config.BOUNDSCHECK
     faults = np.zeros(1, np.uint8)
     with pytest.raises(IndexError):
-        compiled(screen, (b"", 0, False, False, faults))(bytes(16), 2, False, False, faults)
+        compiled(screen, (b"", 0, 0, False, 0, 0, faults))(bytes(16), 2, 1, False, 0, 0, faults)
 
 
 @settings(seeded, max_examples=200)
