@@ -1,4 +1,4 @@
-"""`fusiond demo`: a daemon of its own, simulated sensors, a live table and the viewer."""
+"""`fusiond demo`: a daemon of its own, a simulated street, a live table and the viewer."""
 
 import argparse
 import math
@@ -24,6 +24,7 @@ from fusiond.client import NoDaemon, Receiver, Sender
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 REDRAW_INTERVAL, PRINT_INTERVAL = 0.1, 1.0  # s between tables on a terminal, and elsewhere
+MOST_LAG = 0.3  # s
 STOP_PATIENCE = 3.0  # s; a daemon that is compiling may be slow to notice SIGTERM
 
 
@@ -40,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    scene = simulate.scene_from(arguments, street=False, form="bins", start=0.0)
+    street = not simulate.disc_options(arguments)
+    scene = simulate.scene_from(arguments, street, start=0.0, **({} if street else {"form": "bins"}))
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -49,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         inlet, outlet = f"ipc://{folder}/in", f"ipc://{folder}/out"
         tables = scene.config() | {"input": {"bind": [inlet]}, "output": {"bind": [outlet]}}
         (folder / "config.toml").write_text(tomli_w.dumps(tables))
-        viewer_note, show_on_page = _start_viewer(stack, arguments.port)
+        viewer_note = _start_viewer(stack, arguments.port, outlet)
         print("Starting the daemon. A first start compiles it, which takes a while.", file=sys.stderr)
         check_daemon = stack.enter_context(_daemon(folder))
         receiver = stack.enter_context(_when_ready(outlet, check_daemon))
@@ -59,16 +61,18 @@ def run(arguments: argparse.Namespace) -> int:
         notes = [viewer_note, f"Health: fusiond status --endpoint {outlet}", "Ctrl-C stops the demo."]
         print(*notes, sep="\n", file=sys.stderr)
         table = _Table(notes)
-        started = time.monotonic()
+        started = None
         for at, message in scene.arrivals():
+            # A simulator that falls behind, as while it compiles, goes on from there and sends no burst.
+            now = time.monotonic()
+            started = now - at if started is None or now - started - at > MOST_LAG else started
             while received := receiver.receive_raw(started + at - time.monotonic()):
-                show_on_page(*received)
-                table.take(*received)
+                table.take(received[1])
             check_daemon()
             sender.send(message)
         sender.flush()
         while received := receiver.receive_raw(0.2):
-            table.take(*received)
+            table.take(received[1])
         table.show()
     return 0
 
@@ -80,11 +84,10 @@ class _Table:
         self._notes, self._due = notes, 0.0
         self._unshown: bytes | None = None
 
-    def take(self, topic: str, data: bytes) -> None:
-        if topic == "tracks":
-            self._unshown = data
-            if time.monotonic() >= self._due:
-                self.show()
+    def take(self, packed: bytes) -> None:
+        self._unshown = packed
+        if time.monotonic() >= self._due:
+            self.show()
 
     def show(self) -> None:
         if self._unshown is None:
@@ -109,18 +112,16 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _start_viewer(stack: ExitStack, port: int | None) -> tuple[str, Callable[[str, bytes], None]]:
-    """What to tell the user of the page, and where to pass the daemon's messages."""
+def _start_viewer(stack: ExitStack, port: int | None, outlet: str) -> str:
+    """What to tell the user of the page."""
     if not find_spec("aiohttp"):
-        return (
-            "Viewer: needs the `view` extra (pip install '.[view]' in a checkout)",
-            lambda topic, data: None,
-        )
-    from fusiond.viewer.live import Live
+        return "Viewer: needs the `view` extra (pip install '.[view]' in a checkout)"
+    from fusiond.viewer.live_source import LiveSource
     from fusiond.viewer.server import listen, serving
 
-    live = Live("simulated lidar and radar")
-    return f"Viewer: {stack.enter_context(serving(live, listen(port)))}", live.take
+    source = LiveSource("simulated lidar and radar")
+    stack.enter_context(source.subscribed(outlet))
+    return f"Viewer: {stack.enter_context(serving(source, listen(port)))}"
 
 
 @contextmanager
@@ -163,4 +164,4 @@ def _when_ready(endpoint: str, check_daemon: Callable[[], None]) -> Receiver:
     while True:
         check_daemon()
         with suppress(NoDaemon):
-            return Receiver(endpoint, wire.TOPICS, wait=1.0)
+            return Receiver(endpoint, "tracks", wait=1.0)

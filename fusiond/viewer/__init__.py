@@ -1,1 +1,1 @@
-"""The web page and its server. `live` and `film` supply snapshots, which `server` hands to `page/`."""
+"""The web page and its server. `live_source` and `file_source` supply the frames that `server` sends."""

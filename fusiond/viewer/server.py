@@ -14,13 +14,12 @@ from typing import Any, Protocol
 import orjson
 from aiohttp import WSCloseCode, web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import ValidationError
 
-from fusiond.viewer.situation import Snapshot
+from fusiond.viewer.frames import Question
 
 DEFAULT_PORT = 5580
 HEARTBEAT = 0.25  # s after which a question is answered although nothing is new
-TRAIL_STEP, TRAIL_POINTS = 0.25, 16  # s between the points of a trail, and how many the page keeps
 
 _PAGE = Path(__file__).parent / "page"
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # any port, as a tunnel may change it
@@ -32,12 +31,6 @@ _HEADERS = {
 }
 
 
-class Question(BaseModel):
-    position: FiniteFloat = 0.0  # s into a file
-    selected: int | None = None  # the id of the track whose details are wanted
-    past: bool = False  # also the pictures before it, for trails
-
-
 class Source(Protocol):
     version: int
 
@@ -45,11 +38,6 @@ class Source(Protocol):
         """Whether asking again is worth it, for a page whose last frame was of that `version`."""
 
     def frame(self, question: Question) -> dict[str, Any]: ...
-
-
-def frame_of(snapshot: Snapshot, question: Question) -> dict[str, Any]:
-    scenery = {"sensors": snapshot.sensors, "platform": snapshot.platform, "truth": snapshot.truth}
-    return snapshot.picture(question.selected) | scenery | {"trail_step": TRAIL_STEP}
 
 
 def listen(port: int | None) -> socket.socket:
@@ -69,16 +57,16 @@ def serving(source: Source, listener: socket.socket) -> Iterator[str]:
     application.router.add_static("/", _PAGE)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
     loop = asyncio.new_event_loop()
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.SockSite(runner, listener).start(), loop).result()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
     finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
-        loop.run_until_complete(runner.cleanup())
         loop.close()
 
 

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -7,33 +8,39 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.processes import FUSIOND
+from tests.viewer.driving import Tab
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("no chromium on PATH")
+    name = os.environ.get("FUSIOND_BROWSER", "chromium")
+    if not (program := shutil.which(name)):
+        pytest.skip(f"no {name} on PATH")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        if "firefox" in name:  # the stock one, over WebDriver BiDi
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        else:
+            browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="package")
+def shared_tab(browser):
+    return Tab(browser.new_page(has_touch=browser.browser_type.name == "chromium"))
 
 
 @pytest.fixture
-def page(browser):
+def tab(shared_tab):
     """A tab that must neither throw nor ask anything of another host."""
-    faults = []
-    page = browser.new_page(viewport={"width": 1100, "height": 700})
-    page.set_default_timeout(60_000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on(
-        "request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url)
-    )
-    yield page
-    page.close()
-    assert not faults
+    shared_tab.faults.clear()
+    shared_tab.page.set_viewport_size({"width": 1000, "height": 640})
+    yield shared_tab
+    shared_tab.page.goto("about:blank")
+    assert not shared_tab.faults
 
 
 @pytest.fixture(scope="session")

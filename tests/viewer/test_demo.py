@@ -1,10 +1,12 @@
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -32,12 +34,12 @@ def await_line(stream, pattern):
 
 
 def test_two_run_side_by_side_serve_their_pages_and_stop_on_a_signal():
-    with demo() as first, demo("--moving") as second:
+    with demo() as first, demo("--moving", "--objects", "20") as second:
         for process in (first, second):
             url = await_line(process.stderr, r"Viewer: (\S+)")[1]
             outlet = await_line(process.stderr, r"ipc://(\S+)")[1]
             assert b"<canvas" in urllib.request.urlopen(url).read()
-            await_line(process.stdout, r"tracks (1[5-9]|2\d) ")
+            await_line(process.stdout, r"tracks (1[5-9]|[2-9]\d) ")
         first.terminate()
         os.killpg(second.pid, signal.SIGINT)  # as Ctrl-C does
         for process in (first, second):
@@ -54,3 +56,20 @@ def test_it_ends_by_itself_and_needs_no_extra():
     assert "`view` extra" in notes
     assert "\x1b" not in tables
     assert re.findall(r"^t (\S+) +tracks [3-6] ", tables, re.MULTILINE)[-1] == "0.935"
+
+
+def test_its_daemon_does_not_outlive_a_sigkill():
+    command = [*FUSIOND, "demo", "--port", "0", "--objects", "1"]
+    with subprocess.Popen(command, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            outlet = await_line(process.stderr, r"ipc://(\S+)")[1]
+            (child,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+            daemon = os.pidfd_open(int(child))
+        finally:
+            process.kill()
+    ended, _, _ = select.select([daemon], [], [], 60)
+    if not ended:
+        signal.pidfd_send_signal(daemon, signal.SIGKILL)
+    os.close(daemon)
+    assert ended
+    assert not os.path.exists(os.path.dirname(outlet))

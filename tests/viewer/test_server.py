@@ -4,20 +4,18 @@ import asyncio
 import http.client
 import json
 import socket
-from tempfile import TemporaryFile
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
 
 from fusiond import Tracker
-from fusiond.analysis.playback import Playback
-from fusiond.files.truth import read_truth
 from fusiond.sim import Scene
-from fusiond.viewer import film
-from fusiond.viewer.server import Question
-from fusiond.viewer.shooting import shoot
+from fusiond.viewer import file_source
+from fusiond.viewer.frames import Question
 from tests.processes import Daemon, fusiond
+from tests.viewer.driving import loaded
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -66,75 +64,86 @@ def test_a_slow_page_gets_the_newest_frame_and_no_backlog(view):
             assert (await frame(slow))["t"] == messages[-1]["t"]
             await slow.send_str("nonsense")
             assert (await slow.receive()).type == aiohttp.WSMsgType.CLOSE
-            assert (await frame(quick))["state"] == "live"
+            assert (await frame(quick))["t"] == messages[-1]["t"]
 
     with Daemon(scene.config()) as daemon, view("--config", daemon.config) as url:
-        asyncio.run(asyncio.wait_for(browse(url, daemon), 120))
+        # This thread's event loop may be the browser driver's.
+        ThreadPoolExecutor().submit(asyncio.run, asyncio.wait_for(browse(url, daemon), 120)).result()
 
 
-def shots_of(tmp_path, config, messages, start=0.0):
-    path = tmp_path / "messages.jsonl"
-    path.write_text("\n".join(map(json.dumps, messages)))
-    return list(shoot(Playback(path, config), (), start))
+def at(source, position, **question):
+    return source.frame(Question(position=position, **question))
 
 
-def test_positions_run_on_over_a_looped_log_and_ignore_a_wild_time(tmp_path):
+def test_positions_run_on_over_a_looped_log_and_ignore_a_wild_time():
     scene = Scene(duration=10, objects=3)
     messages = list(scene.messages())
     messages.insert(50, messages[50] | {"t": scene.start + 1e6})
-    shots = shots_of(tmp_path, scene.config(), messages + list(scene.messages()))
-    positions = [position for position, _ in shots]
-    assert positions == sorted(positions)
-    assert positions[-1] == pytest.approx(20, abs=1)
-    assert [shots[n][1].picture()["epoch"] for n in (0, -1)] == [1, 2]
+    with loaded(messages + list(scene.messages()), scene.config()) as source:
+        assert at(source, 0)["file"]["duration"] == pytest.approx(20, abs=1)
+        assert [at(source, position)["epoch"] for position in (0, 9, 12, 99)] == [1, 1, 2, 2]
+        assert at(source, 5)["t"] == scene.start + 5
 
 
-def test_single_detections_are_shown_as_whole_sweeps(tmp_path):
+def test_single_detections_are_shown_as_whole_sweeps():
     whole, single = (Scene(duration=2, sensors="lidar", form=form) for form in ("lists", "single"))
-    shots = shots_of(tmp_path, single.config(), single.messages(), start=0.95)
-    shown = [snapshot.sensors[0]["detections"]["px"] for _, snapshot in shots]
+    with loaded(single.messages(), single.config(), start=0.95) as source:
+        frames = [at(source, 0.05 + n / 10) for n in range(10)]
+    shown = [frame["sensors"][0]["detections"]["px"] for frame in frames]
     assert shown == [message["px"] for message in whole.messages()][10:]
     tracker = Tracker(single.config())
     pictures = {message["t"]: tracker.step(message).table["px"].tolist() for message in single.messages()}
-    assert [snapshot.picture()["tracks"]["px"].tolist() for _, snapshot in shots] == [*pictures.values()][10:]
+    assert [frame["tracks"]["px"].tolist() for frame in frames] == [*pictures.values()][10:]
 
 
-def test_a_sensor_that_stops_is_shown_as_silent(tmp_path):
+def test_a_sensor_that_stops_is_shown_as_silent():
     scene = Scene(duration=15, objects=3)
     messages = (m for m in scene.messages() if m["sensor"] == "lidar" or m["t"] < scene.start + 4)
-    lidar, radar = shots_of(tmp_path, scene.config(), messages)[-1][1].sensors
+    with loaded(messages, scene.config()) as source:
+        lidar, radar = at(source, 15)["sensors"]
     assert (lidar["verdict"], radar["verdict"], radar["detections"]["px"]) == ("fine", "silent", [])
     assert lidar["summary"].startswith("10.0 Hz")
 
 
-def test_a_udacity_file_brings_its_truth(data):
-    path = data / "udacity/obj_pose-laser-radar-synthetic-input.txt"
-    _, last = list(shoot(Playback(path), (), 0.0))[-1]
-    true_px = float(path.read_text().splitlines()[-1].split()[5])
-    assert last.truth["px"] == [true_px]
-    assert last.picture()["tracks"]["px"] == pytest.approx([true_px], abs=0.3)
+@pytest.mark.parametrize("verdict", ["silent", "refused"])
+def test_a_stretch_without_a_usable_message_is_an_outage(verdict):
+    scene = Scene(duration=20, objects=3, sensors="lidar", start=0.0)
+    spoilt = [m | {"px": "none"} if 4 < m["t"] < 14 else m for m in scene.messages()]
+    with loaded([m for m in spoilt if verdict == "refused" or m["px"] != "none"], scene.config()) as source:
+        before, during, after = (at(source, position) for position in (3, 12, 18))
+    assert [frame["state"] for frame in (before, during, after)] == ["file", "stale", "file"]
+    assert (during["t"], during["sensors"][0]["verdict"], after["t"]) == (4, verdict, 18)
 
 
-def test_a_film_stops_at_its_limit_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(film, "MAX_BYTES", 50_000)
-    scene = Scene(duration=5)
-    with TemporaryFile() as spool:
-        reel = film.Film("scene", spool)
-        reel.load(shots_of(tmp_path, scene.config(), scene.messages()))
-        assert spool.tell() <= 50_000
-        file = reel.frame(Question(position=99))["file"]
-    assert "--start" in file["problem"]
-    assert 0 < file["duration"] < 2
+def test_a_day_of_silence_costs_few_snapshots(monkeypatch):
+    monkeypatch.setattr(file_source, "MAX_BYTES", 500_000)
+    days = [Scene(duration=3, objects=1, sensors="lidar", start=start) for start in (0.0, 86_400.0)]
+    with loaded([m for scene in days for m in scene.messages()], days[0].config()) as source:
+        assert (source.problem, at(source, 1e6)["t"]) == (None, pytest.approx(86_402.9))
 
 
-def test_a_fault_in_the_truth_leaves_what_came_before_on_show(tmp_path):
+def test_the_strip_counts_errors_as_eval_does(run, tmp_path):
+    Scene(duration=5, seed=2).write(tmp_path)
+    messages, config, truth = (tmp_path / name for name in ("messages.jsonl", "config.toml", "truth.jsonl"))
+    report = json.loads(run("eval", messages, "--config", config, "--truth", truth, "--json").out)
+    with loaded(messages, config, truth) as source:
+        errors = at(source, 0, strip=True)["file"]["strip"]["errors"]
+    after_each_frame = [errors[int((n + 0.5) / 10 / 4.985 * len(errors))] for n in range(50)]
+    assert sum(after_each_frame) == report["errors"] > 0
+
+
+def test_a_udacity_file_brings_its_truth(udacity):
+    with loaded(udacity[0]) as source:
+        last = at(source, 99)
+    true_px = float(udacity[0].read_text().splitlines()[-1].split()[5])
+    assert last["truth"]["px"] == [true_px]
+    assert last["tracks"]["px"] == pytest.approx([true_px], abs=0.3)
+
+
+def test_a_fault_in_the_truth_leaves_what_came_before_on_show():
     scene = Scene(duration=5, objects=3)
-    truth = scene.write(tmp_path) / "truth.jsonl"
-    truth.write_text("\n".join([*truth.read_text().splitlines()[:30], "{"]))
-    with TemporaryFile() as spool:
-        reel = film.Film("scene", spool)
-        reel.load(shoot(Playback(tmp_path / "messages.jsonl", scene.config()), read_truth(truth), 0.0))
-        file = reel.frame(Question())["file"]
+    with loaded(scene.messages(), scene.config(), [*list(scene.truth())[:30], {}]) as source:
+        file = at(source, 0)["file"]
     assert "truth.jsonl: line 31" in file["problem"]
     assert (file["duration"], file["loading"]) == (pytest.approx(2.9, abs=0.1), False)
 

@@ -122,7 +122,7 @@ class Street(Scenario):
         """Each sweep goes to a PCD file, which its message then names."""
         for number, message in enumerate(self.messages()):
             if "points" in message:
-                from pypcd4 import PointCloud
+                from pypcd4.pypcd4 import PointCloud
 
                 path = Path("sweeps", f"{number:06}.pcd")
                 (folder / path.parent).mkdir(exist_ok=True)

@@ -183,12 +183,7 @@ class Radar(Sensor):
         rho, phi, elevation = _polar(sight @ view.axes)
         rho_dot = (sight[:, 0] * relative.real + sight[:, 1] * relative.imag) / rho
         real = np.column_stack([rho, phi, rho_dot, elevation])
-        real += random.standard_normal(real.shape) * (
-            self.range_std,
-            self.phi_std,
-            self.rho_dot_std,
-            2 * self.phi_std,
-        )
+        real = random.normal(real, (self.range_std, self.phi_std, self.rho_dot_std, 2 * self.phi_std))
         low = (1.0, -self.half_angle, -CLUTTER_SPEED, self.elevations[0])
         high = (self.max_range, self.half_angle, CLUTTER_SPEED, self.elevations[1])
         rows = random.permutation(

@@ -1,8 +1,14 @@
-// Which part of the world the canvas shows, and the gestures that change it. World y points up.
+// Which part of the world the canvas shows. World y points up.
 
 const MIN_SCALE = 1e-4; // pixels a metre
 const MAX_SCALE = 1e4;
-const CLICK_SLOP = 4; // pixels that a click may wander
+const MIN_REACH = 2; // metres to either side that the automatic zoom shows
+const EMPTY_REACH = 30; // and that it shows with nothing to go by
+const ZOOM_MEMORY = 4; // seconds for which it leaves room for something that has gone
+const ZOOM_TIME = 0.4; // seconds in which it goes most of the way to a closer view
+const DETECTIONS_SHOWN = 0.95; // the share of them that it keeps in view: a stray one must not shrink the rest
+const RETURNS_SHOWN = 0.8;
+export const PLATFORM = "platform";
 
 export class Camera {
   x = 0;
@@ -10,8 +16,10 @@ export class Camera {
   scale = 10;
   width = 1;
   height = 1;
-  following = true;
-  reach = 10; // metres around the platform that stay in view; null once the user has chosen a zoom
+  target = PLATFORM; // what it follows: the platform, a track's id, or null
+  automatic = true; // it chooses its own zoom
+  #offset = [0, 0]; // metres from the target to the middle of the canvas
+  #reaches = []; // what recent frames needed: { t, x, y }
 
   screenX(x) {
     return this.width / 2 + (x - this.x) * this.scale;
@@ -31,71 +39,94 @@ export class Camera {
     return decade * ([5, 2].find((digit) => digit * decade * this.scale <= 150) ?? 1);
   }
 
+  /** The point at that pixel stays where it is. */
   zoom(factor, left = this.width / 2, top = this.height / 2) {
-    const [x, y] = this.toWorld(left, top);
-    const before = this.scale;
-    this.scale = Math.min(MAX_SCALE, Math.max(MIN_SCALE, before * factor));
-    this.reach = null;
-    if (this.following) return;
-    this.x = x + ((this.x - x) * before) / this.scale;
-    this.y = y + ((this.y - y) * before) / this.scale;
+    const before = this.toWorld(left, top);
+    this.#setScale(this.scale * factor);
+    const shift = this.toWorld(left, top).map((after, axis) => before[axis] - after);
+    [this.x, this.y] = [this.x + shift[0], this.y + shift[1]];
+    this.#offset = this.#offset.map((metres, axis) => metres + shift[axis]);
+    this.automatic = false;
   }
 
   pan(right, down) {
     this.x -= right / this.scale;
     this.y += down / this.scale;
-    this.following = false;
+    this.follow(null);
   }
 
-  follow(platform, tracks) {
-    if (!this.following) return;
-    ({ x: this.x, y: this.y } = platform);
-    if (this.reach === null) return;
-    tracks.px.forEach((x, n) => {
-      this.reach = Math.max(this.reach, Math.abs(x - this.x), Math.abs(tracks.py[n] - this.y));
-    });
-    this.scale = Math.max(MIN_SCALE, (0.46 * Math.min(this.width, this.height)) / this.reach);
+  follow(target) {
+    [this.target, this.#offset] = [target, [0, 0]];
+    this.automatic &&= target === PLATFORM;
   }
 
-  fit(platform, tracks) {
-    const span = (values, own) => values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [own, own]);
-    const [left, right] = span(tracks.px, platform.x);
-    const [bottom, top] = span(tracks.py, platform.y);
-    [this.x, this.y, this.following] = [(left + right) / 2, (bottom + top) / 2, false];
-    this.zoom((0.85 * Math.min(this.width / (right - left + 5), this.height / (top - bottom + 5))) / this.scale);
+  reset() {
+    this.follow(PLATFORM);
+    this.automatic = true;
+    this.forget();
   }
 
-  /** Drag pans, the wheel and a pinch zoom, and a click is passed on. */
-  attach(canvas, onChange, onClick) {
-    const pointers = new Map();
-    let travelled = 0;
-    canvas.addEventListener("pointerdown", (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
-      travelled = 0;
-    });
-    canvas.addEventListener("pointermove", ({ pointerId, offsetX: left, offsetY: top }) => {
-      if (!pointers.has(pointerId)) return;
-      const [fromLeft, fromTop] = pointers.get(pointerId);
-      const other = [...pointers].find(([id]) => id !== pointerId)?.[1];
-      pointers.set(pointerId, [left, top]);
-      travelled += Math.hypot(left - fromLeft, top - fromTop);
-      if (other) {
-        const gap = (x, y) => Math.hypot(x - other[0], y - other[1]) + 1;
-        this.zoom(gap(left, top) / gap(fromLeft, fromTop), ...other);
-      } else if (travelled > CLICK_SLOP) {
-        this.pan(left - fromLeft, top - fromTop);
-      }
-      onChange();
-    });
-    canvas.addEventListener("pointerup", (event) => {
-      if (pointers.delete(event.pointerId) && travelled <= CLICK_SLOP) onClick(event.offsetX, event.offsetY);
-    });
-    canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
-    canvas.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.zoom(Math.exp(-event.deltaY / 500), event.offsetX, event.offsetY);
-      onChange();
-    });
+  /** After a jump in time, what was in view before is no guide. */
+  forget() {
+    this.#reaches = [];
   }
+
+  /** Moves with its target. */
+  update(frame) {
+    const row = frame.tracks.id.indexOf(this.target);
+    const followed = row >= 0 ? { x: frame.tracks.px[row], y: frame.tracks.py[row] } : frame.platform;
+    if (row < 0 && this.target !== PLATFORM) return;
+    [this.x, this.y] = [followed.x + this.#offset[0], followed.y + this.#offset[1]];
+    if (this.automatic) this.#zoomToContents(frame);
+  }
+
+  fit(frame) {
+    const sets = [{ px: [frame.platform.x], py: [frame.platform.y] }, ...objects(frame), ...detections(frame)];
+    const [[left, right], [bottom, top]] = ["px", "py"].map((axis) => {
+      const values = sets.flatMap((set) => set[axis]);
+      return [quantile(values, 0), quantile(values, 1)];
+    });
+    this.follow(null);
+    [this.x, this.y] = [(left + right) / 2, (bottom + top) / 2];
+    this.#setScale(0.88 * Math.min(this.width / (right - left + 5), this.height / (top - bottom + 5)));
+  }
+
+  #zoomToContents(frame) {
+    const t = frame.t ?? 0;
+    const last = this.#reaches.at(-1)?.t;
+    this.#reaches = this.#reaches.filter((reach) => reach.t < t && reach.t > t - ZOOM_MEMORY);
+    const first = !this.#reaches.length;
+    this.#reaches.push({ t, x: reachOf(frame, "px", this.x), y: reachOf(frame, "py", this.y) });
+    const [x, y] = ["x", "y"].map((axis) => Math.max(...this.#reaches.map((reach) => reach[axis])));
+    const ranges = frame.sensors.map(({ fov }) => fov?.max_range ?? 0);
+    const least = x || y ? MIN_REACH : Math.max(0, ...ranges) || EMPTY_REACH;
+    const wanted = 0.45 * Math.min(this.width / Math.max(x, least), this.height / Math.max(y, least));
+    // It widens at once, so that nothing is off the canvas, and closes in gently.
+    const share = first || wanted < this.scale ? 1 : 1 - Math.exp((last - t) / ZOOM_TIME);
+    this.#setScale(this.scale * (wanted / this.scale) ** share);
+  }
+
+  #setScale(scale) {
+    this.scale = Math.min(MAX_SCALE, Math.max(MIN_SCALE, scale));
+  }
+}
+
+function objects({ tracks, truth }) {
+  const wanted = (values) => values.filter((_, row) => !truth.ignored[row]);
+  return truth ? [tracks, { px: wanted(truth.px), py: wanted(truth.py) }] : [tracks];
+}
+
+const detections = (frame) => frame.sensors.map((sensor) => sensor.detections);
+
+const quantile = (values, share) => Float64Array.from(values).sort()[Math.round(share * (values.length - 1))] ?? 0;
+
+/** How far from `middle` along one axis the canvas must reach. */
+function reachOf(frame, axis, middle) {
+  const reach = (values, share) => quantile(values.map((value) => Math.abs(value - middle)), share);
+  const sample = (values) => values.filter((_, n) => n % 16 === 0);
+  return Math.max(
+    ...objects(frame).map((set) => reach(set[axis], 1)),
+    ...detections(frame).map((set) => reach(set[axis], DETECTIONS_SHOWN)),
+    ...frame.sensors.map(({ returns }) => (returns ? reach(sample(returns[axis]), RETURNS_SHOWN) : 0)),
+  );
 }

@@ -1,20 +1,24 @@
 // Wires the link, the map, the panels and the controls together.
 
-import { Camera } from "./camera.js";
+import { Camera, PLATFORM } from "./camera.js";
+import { element, keepSharp, setText } from "./dom.js";
+import { attachGestures } from "./gestures.js";
+import { attachKeys } from "./keyboard.js";
 import { connect } from "./link.js";
-import { drawMap, visibleTracks } from "./map.js";
-import { showFrame, showState } from "./panel.js";
+import { drawMap, trackAt } from "./map.js";
+import { showState } from "./notices.js";
+import { showFrame } from "./panel.js";
 import { Player } from "./player.js";
+import { unpackReturns } from "./returns.js";
 import { Trails } from "./trails.js";
 
-const PICK_RADIUS = 16; // pixels
 const IDLE_MS = 500; // between questions while a file is paused, to notice a server that has gone
+const PAN_PIXELS = 60; // for each press of a key
 
-const element = (id) => document.getElementById(id);
 const canvas = element("map");
 const pen = canvas.getContext("2d", { alpha: false });
-const player = new Player();
 
+export const player = new Player();
 export const camera = new Camera();
 export const trails = new Trails();
 export let frame = null;
@@ -22,15 +26,19 @@ let selected = null;
 let asked = {};
 let drawPending = false;
 
+const layers = () => Object.fromEntries(new FormData(element("layers")));
+const followable = () => selected ?? PLATFORM;
+
 function draw() {
   drawPending = false;
-  if (frame) camera.follow(frame.platform, frame.tracks);
-  const layers = Object.fromEntries(new FormData(element("layers")));
-  drawMap(pen, camera, frame, { trails, layers, selected });
+  if (frame) camera.update(frame);
+  drawMap(pen, camera, frame, { trails, layers: layers(), selected });
   const step = camera.gridStep;
   element("scale").style.width = `${step * camera.scale}px`;
-  element("scale").textContent = `${+step.toFixed(3)} m`;
-  element("follow").ariaPressed = camera.following;
+  setText(element("scale"), `${+step.toFixed(3)} m`);
+  setText(element("follow"), selected === null ? "Follow platform" : `Follow track ${selected}`);
+  element("follow").ariaPressed = camera.target === followable();
+  element("auto").ariaPressed = camera.automatic;
 }
 
 function redraw() {
@@ -39,86 +47,101 @@ function redraw() {
 }
 
 function select(id) {
+  if (camera.target === selected && selected !== null) camera.follow(id);
   selected = id;
-  if (document.activeElement !== element("find")) element("find").value = id ?? "";
+  if (id !== null) document.querySelector("aside").scrollTop = 0;
   redraw();
 }
 
-function pick(left, top) {
-  if (!frame) return;
-  const distance = ({ x, y }) => Math.hypot(x - left, y - top);
-  const [nearest] = visibleTracks(camera, frame.tracks)
-    .filter((track) => distance(track) < PICK_RADIUS)
-    .sort((a, b) => distance(a) - distance(b));
-  element("find").blur();
-  select(nearest ? frame.tracks.id[nearest.row] : null);
+/** Selects, and says so in the id box. */
+function choose(id) {
+  element("find").value = id ?? "";
+  select(id);
 }
 
 connect({
   request() {
     player.advance();
     const { position, jumped } = player;
-    const samePicture = frame?.file && (position < frame.file.next || position === asked.position);
-    const unchanged = samePicture && !jumped && selected === asked.selected;
+    const returns = Boolean(layers().returns);
+    const samePicture = frame?.file && (position < frame.file.next || position === frame.file.position);
+    const unchanged = samePicture && !jumped && selected === asked.selected && returns === asked.returns;
     if (unchanged && performance.now() < asked.at + IDLE_MS) return null;
-    asked = { position, selected, at: performance.now() };
+    asked = { selected, returns, at: performance.now() };
     player.jumped = false;
-    return { position, selected, past: jumped };
+    return { position, selected, returns, past: jumped, strip: player.wantsStrip() };
   },
   onFrame(next) {
-    if (frame?.epoch && next.epoch !== frame.epoch) select(null); // the id may now be another object's
+    const restarted = frame?.epoch && next.epoch !== frame.epoch;
+    if (restarted) choose(null); // the id may now be another object's
+    if (restarted || next.past) camera.forget();
+    for (const sensor of next.sensors) sensor.returns &&= unpackReturns(sensor.returns);
     frame = next;
     if (frame.past) trails.clear();
     for (const picture of [...(frame.past ?? []), frame]) trails.add(picture, frame.trail_step);
     player.describe(frame.file);
-    showFrame(frame, selected);
+    showState(frame.state, frame);
+    showFrame(frame, selected, player.strip);
     redraw();
   },
   onLost() {
-    player.jumped = true;
+    player.reconnect();
     showState("no-viewer");
   },
 });
 
-new ResizeObserver(() => {
-  [camera.width, camera.height] = [canvas.clientWidth || 1, canvas.clientHeight || 1];
-  [canvas.width, canvas.height] = [camera.width * devicePixelRatio, camera.height * devicePixelRatio];
-  pen.scale(devicePixelRatio, devicePixelRatio);
+keepSharp(canvas, (width, height) => {
+  [camera.width, camera.height] = [width, height];
+  camera.forget();
   draw();
-}).observe(canvas);
+});
 
-camera.attach(canvas, redraw, pick);
+attachGestures(canvas, camera, redraw, (left, top) => {
+  element("find").blur();
+  if (frame) choose(trackAt(camera, frame.tracks, layers(), left, top));
+});
 canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => {
   const [x, y] = camera.toWorld(offsetX, offsetY);
   element("cursor").textContent = `x ${x.toFixed(1)} m, y ${y.toFixed(1)} m`;
 });
 canvas.addEventListener("pointerleave", () => (element("cursor").textContent = ""));
 element("layers").onchange = redraw;
-element("find").oninput = ({ target }) => select(/^\d{1,15}$/.test(target.value.trim()) ? +target.value : null);
+element("find").oninput = ({ target }) => {
+  select(/^\d{1,15}$/.test(target.value.trim()) ? +target.value : null);
+  if (selected !== null) camera.follow(selected);
+};
 
 const tools = {
-  follow: () => (camera.following = !camera.following),
-  fit: () => frame && camera.fit(frame.platform, frame.tracks),
+  auto: () => camera.reset(),
+  follow: () => camera.follow(camera.target === followable() ? null : followable()),
+  fit: () => frame && camera.fit(frame),
   "zoom-in": () => camera.zoom(1.5),
   "zoom-out": () => camera.zoom(1 / 1.5),
 };
 for (const [id, action] of Object.entries(tools)) element(id).onclick = () => (action(), redraw());
 
-const keys = {
-  f: tools.follow,
-  0: tools.fit,
-  "+": tools["zoom-in"],
-  "=": tools["zoom-in"],
-  "-": tools["zoom-out"],
-  Escape: () => select(null),
-  " ": () => player.toggle(),
-  ArrowLeft: ({ shiftKey }) => player.seek(player.position - (shiftKey ? 1 : 0.1)),
-  ArrowRight: ({ shiftKey }) => player.seek(player.position + (shiftKey ? 1 : 0.1)),
-};
-addEventListener("keydown", (event) => {
-  const taken = event.key === " " ? "#find, select, button, [type=checkbox]" : "#find, select";
-  if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey || event.target.matches(taken)) return;
-  event.preventDefault();
-  keys[event.key](event);
-  redraw();
-});
+const pan = (east, north) => () => camera.pan(-east * PAN_PIXELS, north * PAN_PIXELS);
+const seekOrPan = (sign) => ({ shiftKey }) =>
+  frame?.file ? player.seek(player.position + sign * (shiftKey ? 1 : 0.1)) : pan(sign, 0)();
+attachKeys(
+  {
+    r: tools.auto,
+    f: tools.follow,
+    0: tools.fit,
+    "+": tools["zoom-in"],
+    "=": tools["zoom-in"],
+    "-": tools["zoom-out"],
+    w: pan(0, 1),
+    a: pan(-1, 0),
+    s: pan(0, -1),
+    d: pan(1, 0),
+    ArrowUp: pan(0, 1),
+    ArrowDown: pan(0, -1),
+    ArrowLeft: seekOrPan(-1),
+    ArrowRight: seekOrPan(1),
+    " ": () => player.toggle(),
+    "/": () => (element("find").focus(), element("find").select()),
+    Escape: () => choose(null),
+  },
+  redraw,
+);

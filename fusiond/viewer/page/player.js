@@ -1,11 +1,16 @@
 // Pause, seek and speed, for files. Positions are seconds from the file's start.
 
-const element = (id) => document.getElementById(id);
+import { element, keepSharp, setText } from "./dom.js";
+import { drawStrip } from "./strip.js";
+
+const STRIP_MS = 500; // between fetches of the strip while the file is still being tracked
 
 export class Player {
   position = 0;
   jumped = true; // so that the trails must be fetched anew
-  #playing = true;
+  strip = null;
+  #stripDue = 0;
+  playing = true;
   #dragging = false;
   #file = null;
   #clock = performance.now();
@@ -15,18 +20,33 @@ export class Player {
     element("seek").oninput = ({ target }) => this.seek(target.valueAsNumber);
     element("seek").onpointerdown = () => (this.#dragging = true);
     for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (this.#dragging = false));
+    keepSharp(element("strip"), () => this.strip && drawStrip(element("strip"), this.strip));
+  }
+
+  reconnect() {
+    [this.jumped, this.#stripDue] = [true, 0];
+  }
+
+  wantsStrip() {
+    return performance.now() >= this.#stripDue;
   }
 
   /** Takes what the server says of the file: null for a live daemon. */
   describe(file) {
     this.#file = file;
+    if (!file) this.strip = null;
     element("player").hidden = !file;
     element("seek").max = file?.duration ?? 0;
+    if (file && !file.loading && this.#stripDue < Infinity) this.#stripDue = 0;
+    if (!file?.strip) return;
+    this.strip = file.strip;
+    this.#stripDue = file.loading ? performance.now() + STRIP_MS : Infinity;
+    drawStrip(element("strip"), this.strip);
   }
 
   toggle() {
-    if (!this.#playing && this.position >= this.#file?.duration) this.seek(0);
-    this.#playing = !this.#playing;
+    if (!this.playing && this.position >= this.#file?.duration) this.seek(0);
+    this.playing = !this.playing;
   }
 
   seek(position) {
@@ -40,14 +60,12 @@ export class Player {
     this.#clock = now;
     if (!this.#file) return;
     const { duration, loading } = this.#file;
-    if (this.#playing && !this.#dragging) {
+    if (this.playing && !this.#dragging) {
       this.position = Math.min(duration, this.position + elapsed * element("speed").value);
-      this.#playing = loading || this.position < duration;
+      this.playing = loading || this.position < duration;
     }
     element("seek").value = this.position;
-    const text = `${this.position.toFixed(2)} / ${duration.toFixed(2)} s${loading ? " so far" : ""}`;
-    for (const [id, label] of [["play", this.#playing ? "Pause" : "Play"], ["position", text]]) {
-      if (element(id).textContent !== label) element(id).textContent = label;
-    }
+    setText(element("play"), this.playing ? "Pause" : "Play");
+    setText(element("position"), `${this.position.toFixed(2)} / ${duration.toFixed(2)} s${loading ? " so far" : ""}`);
   }
 }
