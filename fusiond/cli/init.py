@@ -34,8 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     guess = guess_config(arguments.bag, files.warn)
     print(guess.text + (_without_sensors(arguments.preset) if arguments.preset else ""), end="")
-    for word in guess.words[1:]:  # the first only sums up what was printed
-        files.warn(f"{arguments.bag}: {word}")
     return 0
 
 

@@ -120,6 +120,13 @@ def test_the_pose_of_something_else_is_not_taken(init):
     assert "stands stiller without it" in result.err
 
 
+def test_nor_is_a_pose_that_the_platform_sees(init):
+    config, _ = init(
+        lambda t, s: [("/marker", pose_stamped(t, "top", x=s)), ("/points", cloud(t, "top", POINTS))]
+    )
+    assert config.pose_source is None
+
+
 def test_copies_maps_and_sensors_without_a_transform_are_left_out_by_name(init):
     def moment(t, s):
         yield "/points", cloud(t, "laser", POINTS)

@@ -67,9 +67,8 @@ def positions(fields: Fields) -> NDArray[np.floating[Any]]:
 
 def cartesian(rho: NDArray[Any], phi: NDArray[Any], elevation: NDArray[Any] | None) -> NDArray[np.float64]:
     rho, phi, up = (np.asarray(x, float) for x in (rho, phi, 0.0 if elevation is None else elevation))
-    with np.errstate(invalid="ignore"):
-        level = rho * np.cos(up)
-        return np.column_stack([level * np.cos(phi), level * np.sin(phi), rho * np.sin(up)])
+    level = rho * np.cos(up)
+    return np.column_stack([level * np.cos(phi), level * np.sin(phi), rho * np.sin(up)])
 
 
 def first_of(fields: Fields, *names: str) -> NDArray[Any] | None:

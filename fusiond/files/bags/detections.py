@@ -75,8 +75,7 @@ def radar_columns(detections: Detections) -> Columns:
     if np.any(np.abs(z) > 0):
         found["elevation"] = np.arctan2(z, level)
     if velocities is not None and "rho_dot" not in columns:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            found["rho_dot"] = (points * velocities).sum(1) / found["rho"]
+        found["rho_dot"] = (points * velocities).sum(1) / found["rho"]
     found |= {key: columns[key] for key in ("rho_dot", "rcs", "score", "class", "label") if key in columns}
     return _rows_with_returns(found, detections)
 

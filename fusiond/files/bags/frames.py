@@ -1,6 +1,7 @@
 """Rigid transforms, their histories, and tf's tree of them."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,10 @@ from numpy.typing import NDArray
 MAX_FRAMES = 4096
 MAX_SAMPLES = 20_000  # of one transform
 MAX_HOLD = 1.0  # s for which a moving transform is taken to stay as last seen
+
+# Names by REP 105 and by custom.
+_WORLD_FRAME = re.compile(r"(.*[/_])?(odom|map|world|earth|utm|enu|camera_init)([/_].*)?", re.IGNORECASE)
+BASE_FRAME = re.compile(r"(.*[/_])?base(_link|_footprint)?")
 
 Vector = tuple[float, float, float]
 
@@ -70,8 +75,7 @@ class Transform(NamedTuple):
     def apply(self, points: NDArray[Any]) -> NDArray[np.float64]:
         """The child's points, one (x, y, z) a row, in the parent frame."""
         axes = np.array([self.turn(axis) for axis in ((1, 0, 0), (0, 1, 0), (0, 0, 1))], float)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(points @ axes + self[:3])
+        return np.asarray(points @ axes + self[:3])
 
     def angles(self) -> Vector:
         """Roll, pitch and yaw."""
@@ -186,6 +190,10 @@ class FrameTree:
                 side = step if side is IDENTITY else step @ side
             sides.append(side)
         return sides[1] if sides[0] is IDENTITY else sides[0].inverse() @ sides[1]
+
+
+def is_world(frame: str) -> bool:
+    return bool(_WORLD_FRAME.fullmatch(frame))
 
 
 def frame_name(frame_id: str) -> str:

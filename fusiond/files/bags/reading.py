@@ -7,13 +7,18 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
 
-from fusiond.config import Config
-from fusiond.files.bags import poses, survey
+import numpy as np
+
+from fusiond.config import Config, load_config
+from fusiond.files.bags import poses
 from fusiond.files.bags.decoding import ENCODINGS, decode
 from fusiond.files.bags.detections import READERS
 from fusiond.files.bags.storage import Bag, Topic, absolute
-from fusiond.files.bags.survey.platform import place
+from fusiond.files.bags.survey.completion import FROM_THE_BAG, WHERE_TO_READ, complete
+from fusiond.files.bags.survey.guessing import Guess, guess
+from fusiond.files.bags.survey.mounts import place
 from fusiond.files.bags.survey.rig import OTHER_CLOCK
+from fusiond.files.bags.survey.sample import Sample
 from fusiond.files.bags.translator import Reading, Translator, child_frame_of
 from fusiond.files.complaints import Warn
 from fusiond.files.entries import Entry
@@ -26,9 +31,11 @@ WINDOW = 1.0  # s of recording within which messages are put in order
 MAX_HELD_BYTES = 128 << 20
 
 
-def guess_config(path: Location, warn: Warn | None) -> survey.Guess:
-    with _surveyed(path, warn) as (_, sample, voice):
-        found = survey.guess(sample)
+def guess_config(path: Location, warn: Warn | None) -> Guess:
+    with _surveyed(path, warn) as (_, sample, voice), np.errstate(all="ignore"):
+        found = guess(sample)
+        for warning in found.warnings:
+            voice.say(warning)
         voice.release()
         return found
 
@@ -45,16 +52,15 @@ def read_bag(
     `for_daemon` makes messages that suit `config` as it stands, since a daemon will not see the Start.
     """
     with _surveyed(path, warn) as (bag, sample, voice):
-        if config is None:
-            found = survey.guess(sample)
-        else:
-            found = survey.complete(sample, config, ("topic", "frame") if for_daemon else survey.FROM_THE_BAG)
-        for word in found.words:
-            voice.say(word)
+        with np.errstate(all="ignore"):
+            keys = WHERE_TO_READ if for_daemon else FROM_THE_BAG
+            config, warnings = complete(sample, config or load_config(), keys)
+        for warning in warnings:
+            voice.say(warning)
         voice.release()
-        yield Entry("the start", Start(1, found.config))
-        translator = _primed(Translator(found.config, voice.say), sample)
-        sorter, start, needs_tf = _Sorter(_window(found.config, sample)), None, _needs_tf(translator, sample)
+        yield Entry("the start", Start(1, config))
+        translator = _primed(Translator(config, voice.say), sample)
+        sorter, start, needs_tf = _Sorter(_window(config, sample)), None, _needs_tf(translator, sample)
 
         def wanted(topic: Topic) -> bool:
             used = topic.name in translator.sensors or topic.name == translator.heading_topic
@@ -80,7 +86,7 @@ def read_bag(
             voice.say(f"{sensor}: {count} messages gave way to a later one with the same stamp")
 
 
-def _primed(translator: Translator, sample: survey.Sample) -> Translator:
+def _primed(translator: Translator, sample: Sample) -> Translator:
     """Tells it what the bag's first messages may come too early for."""
     for child, (parent, history, static) in sample.tree.links.items():
         if history.samples and not history.moves:
@@ -91,7 +97,7 @@ def _primed(translator: Translator, sample: survey.Sample) -> Translator:
     return translator
 
 
-def _needs_tf(translator: Translator, sample: survey.Sample) -> bool:
+def _needs_tf(translator: Translator, sample: Sample) -> bool:
     """Whether the fixed transforms, which the translator has been told, are not enough."""
     for stream in sample.streams.values():
         if stream.topic in translator.sensors:
@@ -104,7 +110,7 @@ def _needs_tf(translator: Translator, sample: survey.Sample) -> bool:
     return False
 
 
-def _window(config: Config, sample: survey.Sample) -> float:
+def _window(config: Config, sample: Sample) -> float:
     """Wide enough for a topic that is steadily recorded later than the others."""
     offsets = {
         absolute(sensor.topic): sensor.time_offset for sensor in config.sensors.values() if sensor.topic
@@ -139,11 +145,13 @@ class _Voice:
 
 
 @contextmanager
-def _surveyed(path: Location, warn: Warn | None) -> Iterator[tuple[Bag, survey.Sample, _Voice]]:
+def _surveyed(path: Location, warn: Warn | None) -> Iterator[tuple[Bag, Sample, _Voice]]:
     voice = _Voice(path, warn)
     try:
         with closing(Bag(path, voice.say)) as bag:
-            yield bag, survey.Sample(bag), voice
+            with np.errstate(all="ignore"):  # a bag may hold any bits as numbers
+                sample = Sample(bag)
+            yield bag, sample, voice
     except InputError as error:
         damage = "".join(f"{text}; " for text in list(voice.said)[:3])
         raise InputError(f"{path}: {damage}{error}") from None

@@ -1,24 +1,32 @@
 """Turns the ROS messages of the configured topics into fusiond's, for bags and the live bridge alike."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fusiond.config import Config
 from fusiond.config.sensors import Detector, Mount, Radar
 from fusiond.files.bags import detections, poses
-from fusiond.files.bags.frames import IDENTITY, MAX_HOLD, FrameTree, History, Transform, frame_name
+from fusiond.files.bags.frames import (
+    BASE_FRAME,
+    IDENTITY,
+    MAX_HOLD,
+    FrameTree,
+    History,
+    Transform,
+    frame_name,
+    is_world,
+)
 from fusiond.files.bags.stamps import STUCK, Stamps, stamp_of
 from fusiond.files.bags.storage import absolute
 from fusiond.messages import MessageError
 
 HORIZON = 10.0  # s of transforms that are kept
 MAX_WORDS = 256
-WORLD_FRAME = re.compile(r"(.*[/_])?(odom|map|world|earth|utm|enu|camera_init)([/_].*)?", re.IGNORECASE)
-BASE_FRAME = re.compile(r"(.*[/_])?base(_link|_footprint)?")
 
 
 @dataclass(slots=True)
@@ -73,7 +81,8 @@ class Translator:
         """fusiond's message. A transform may be `hold` seconds old; MessageError names a missing one."""
         sensor = self._detectors.get(reading.sensor)
         try:
-            columns = self._scan(reading, sensor, hold) if sensor else self._pose(reading, hold)
+            with np.errstate(all="ignore"):  # what is not finite is no return, or the tracker's to refuse
+                columns = self._scan(reading, sensor, hold) if sensor else self._pose(reading, hold)
         except MessageError as error:
             error.sensor = reading.sensor
             raise
@@ -88,7 +97,7 @@ class Translator:
             return []
         self.platform = self.platform or "base_link"
         ancestors = list(self.tree.ancestry(self.platform))[1:]
-        self.world = self.world or next(filter(WORLD_FRAME.fullmatch, ancestors), "")
+        self.world = self.world or next(filter(is_world, ancestors), "")
         if not (path := self.tree.path(self.world, self.platform)):
             return []
         # The link that moves the platform sets the pace, and not those that are sent again unchanged.
@@ -182,7 +191,7 @@ class Translator:
         return None if transform.is_near(IDENTITY, 1e-6, 1e-6) else transform
 
     def _is_world(self, frame: str) -> bool:
-        return frame != self.platform and (frame == self.world or bool(WORLD_FRAME.fullmatch(frame)))
+        return frame != self.platform and (frame == self.world or is_world(frame))
 
     def _world_in_platform(self, frame: str, t: float, hold: float) -> Transform:
         """By the very poses that the tracker is given, so that the two cancel."""
@@ -212,11 +221,10 @@ class Translator:
             self._warn(text)
 
 
-def no_transform(frame: str, platform: str) -> str:
-    return (
-        f"no transform from {frame or 'an empty frame_id'} to {platform or 'the platform'}:"
-        " it is taken to be at the origin, facing forward"
-    )
+def no_transform(frame: str, platform: str, yaw: float = 0.0) -> str:
+    facing = f"turned by {math.degrees(yaw):.0f} degrees as the scans suggest" if yaw else "facing forward"
+    ends = f"from {frame or 'an empty frame_id'} to {platform or 'the platform'}"
+    return f"no transform {ends}: it is taken to be at the origin, {facing}"
 
 
 def add_transforms(tree: FrameTree, topic: str, message: Any, received: float) -> dict[str, float]:

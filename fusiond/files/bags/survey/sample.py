@@ -28,7 +28,7 @@ MAX_POINTS = 1500  # kept of one message
 SCAN_SPACING = 0.2  # s between the messages of detections that are kept
 
 
-@dataclass
+@dataclass(eq=False)
 class Stream:
     """One topic's messages in one frame."""
 

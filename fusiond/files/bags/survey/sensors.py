@@ -84,7 +84,7 @@ def field_of_view(stream: Stream) -> dict[str, Any]:
         x, y, _ = returns(stream).T
         enough = len(x) >= LEAST_FOR_A_VIEW and stream.kind != detections.BOXES
         widest = np.abs(np.arctan2(y, x)).max() if enough else math.pi
-    if 0.01 < widest < 3.0:
+    if 0.01 < widest < 3.0 and not is_camera(stream):
         view["half_angle"] = math.ceil(100 * widest) / 100
     return view
 

@@ -1,4 +1,4 @@
-"""Which frame of a bag is the platform, where its sensors sit, and what tells its pose best."""
+"""What in a bag tells the platform's pose best."""
 
 import math
 import re
@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusiond.files.bags import poses
-from fusiond.files.bags.frames import IDENTITY, FrameTree, History, Transform
+from fusiond.files.bags.frames import BASE_FRAME, IDENTITY, History, Transform, is_world
+from fusiond.files.bags.survey.mounts import base_of, place, rigid_root
 from fusiond.files.bags.survey.sample import Sample, Stream
-from fusiond.files.bags.translator import BASE_FRAME, WORLD_FRAME, child_frame_of
+from fusiond.files.bags.translator import child_frame_of
 
 LEAST_POSE_RATE = 0.7  # Hz; the tracker bridges 1.5 s
 MAX_MOVERS = 8  # frames of tf that are tried as the platform
@@ -36,31 +37,6 @@ class Motion:
     stillness: float = 0.0
 
 
-def rigid_root(tree: FrameTree, frame: str) -> str:
-    """The highest frame to which this one is fixed."""
-    while link := tree.links.get(frame):
-        # A robot that has not yet moved is still not fixed to the world.
-        parked = _is_world(link.parent) and (BASE_FRAME.fullmatch(frame) or _is_world(frame))
-        if link.history.moves or (parked and not link.static):
-            break
-        frame = link.parent
-    return frame
-
-
-def place(tree: FrameTree, platform: str, frame: str) -> Transform | None:
-    """Where a frame that is fixed to the platform lies on it."""
-    fixed = rigid_root(tree, platform) == rigid_root(tree, frame)
-    return tree.find(platform, frame, 0.0) if fixed else None
-
-
-def base_of(tree: FrameTree, frame: str) -> str:
-    """The frame of the body that carries this one, as far as tf tells."""
-    root = rigid_root(tree, frame)
-    above = [x for x in tree.ancestry(frame) if BASE_FRAME.fullmatch(x)]
-    beside = [x for x in tree.links if BASE_FRAME.fullmatch(x) and rigid_root(tree, x) == root]
-    return [*above, *sorted(beside, key=lambda x: not x.endswith("link")), root][0]
-
-
 def motions(sample: Sample, frame: str, scans: Stream | None) -> list[Motion]:
     """Every source of poses for a platform that carries `frame`, the best first."""
     base = base_of(sample.tree, frame)
@@ -75,7 +51,7 @@ def motions(sample: Sample, frame: str, scans: Stream | None) -> list[Motion]:
         odometry, is_tf = kind == poses.ODOMETRY, kind in poses.TRANSFORMS
         return (
             motion.stillness > -CLEARLY_STILLER,
-            motion.tied and (odometry or (is_tf and _is_world(motion.world))),
+            motion.tied and (odometry or (is_tf and is_world(motion.world))),
             not (by_tf and _contradicts(motion, by_tf[0])),
             "map" not in motion.world or not (is_tf or odometry),  # a map's poses jump (REP 105)
             odometry,
@@ -110,11 +86,11 @@ def _by_tf(sample: Sample, base: str) -> Iterator[Motion]:
     tree = sample.tree
     streams = [x for x in sample.of(*poses.TRANSFORMS) if not x.topic.endswith("tf_static")]
     tied = rigid_root(tree, base) in tree.links
-    movers = [x for x, link in tree.links.items() if _is_world(link.parent) and not _is_world(x)]
+    movers = [x for x, link in tree.links.items() if is_world(link.parent) and not is_world(x)]
     for platform in [base] if tied else [base_of(tree, x) for x in movers[:MAX_MOVERS]]:
         moving, *above = tree.ancestry(rigid_root(tree, platform))
         if streams and above:
-            world = next(filter(_is_world, above), above[-1])
+            world = next(filter(is_world, above), above[-1])
             motion = Motion(min(streams, key=lambda x: x.topic != "/tf"), world, platform, tied=tied)
             for t in tree.links[moving].history.times:
                 if pose := tree.find(world, platform, t):
@@ -128,8 +104,11 @@ def _by_messages(sample: Sample, base: str) -> Iterator[Motion]:
         child = child_frame_of(stream.messages[0])
         fixed = bool(child and place(tree, child, base))
         tied = fixed or bool(BASE_FRAME.fullmatch(child) and child in tree.ancestry(base))
-        if child and not tied and tree.path(child, base):
-            continue  # of something else that moves
+        from_the_platform = stream.frame and not child and place(tree, base, stream.frame)
+        if (from_the_platform and not is_world(stream.frame)) or (
+            child and not tied and tree.path(child, base)
+        ):
+            continue  # of something else
         to_base = tied and BASE_FRAME.fullmatch(base) and not (fixed and BASE_FRAME.fullmatch(child))
         motion = Motion(stream, stream.frame, base if to_base or not child else child, tied=tied)
         for t, message in zip(stream.times, stream.messages, strict=True):
@@ -167,10 +146,6 @@ def heading_error(motion: Motion) -> float:
             if math.hypot(step.x, step.y) > 0.5:
                 errors.append(math.atan2(abs(step.y), abs(step.x)))
     return median(errors) if len(errors) >= 5 else 0.0
-
-
-def _is_world(frame: str) -> bool:
-    return bool(WORLD_FRAME.fullmatch(frame))
 
 
 def _orientations(stream: Stream) -> History:
