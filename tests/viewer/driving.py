@@ -55,7 +55,8 @@ class Tab:
     def __init__(self, page):
         self.page, self.faults = page, []
         page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: self.faults.append(error))
+        # Firefox reports a server that has gone as an error of the page's.
+        page.on("pageerror", lambda error: "ws://" in error.message or self.faults.append(error))
         page.on(
             "console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text)
         )

@@ -48,7 +48,7 @@ def test_a_file_is_played_paused_and_sought(tab, view, tmp_path):
 
         for position in (0.5, 1.2, 2.2):
             tab.seek(position)
-            rate = re.match(r"[\d.]+(?= Hz)", page.inner_text("#sensors small >> nth=0"))
+            rate = re.match(r"[\d.]+(?=\sHz)", page.inner_text("#sensors small >> nth=0"))
             assert (not rate and position < 2) or float(rate[0]) == pytest.approx(10, abs=1.5)
 
         page.select_option("#speed", "0.1")
