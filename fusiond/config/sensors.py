@@ -102,6 +102,7 @@ class LidarNoise(Section):
 class Lidar(Detector):
     kind: Literal["lidar"] = "lidar"
     std: LidarNoise = LidarNoise()
+    velocity_std: Positive = 0.5  # m/s, of `vx` and `vy`
 
     @property
     def columns(self) -> dict[str, float]:

@@ -84,6 +84,12 @@ def start(filter: Gaussian, track: Record, state: Table) -> None:
     state[4], state[5] = filter.motion.initial
 
 
+@implements(interface.translate, Gaussian)
+def translate(filter: Gaussian, state: Table, dx: float, dy: float) -> None:
+    state[0] += dx
+    state[1] += dy
+
+
 @implements(interface.predict, Gaussian)
 def predict(filter: Gaussian, track: Record, state: Table, dt: float) -> None:
     motion = filter.motion
@@ -100,7 +106,7 @@ def predict(filter: Gaussian, track: Record, state: Table, dt: float) -> None:
     else:
         x, P = wide.load(state)
         x, P = move_linearised(motion, x, P, dt, kept)
-    wide.store(state, x, wide.add_matrix(P, motion_noise(motion, dt, kept), 1.0))
+    wide.store(state, x, wide.add_matrix(P, motion_noise(motion, dt, kept, track.agility), 1.0))
     _publish(track, state)
 
 

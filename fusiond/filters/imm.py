@@ -103,7 +103,7 @@ def _at(mode: int) -> int:
 
 @kernel
 def _mix_and_move(
-    stored: Table, motion: Motion, others: tuple[Vector, Matrix], share: float, dt: float
+    stored: Table, motion: Motion, others: tuple[Vector, Matrix], share: float, dt: float, agility: float
 ) -> None:
     """One mode's step. The `share` that arrives from the others begins a manoeuvre of unknown strength."""
     x, P = wide.load(stored)
@@ -113,7 +113,7 @@ def _mix_and_move(
     P = wide.add_outer(within, apart, share * (1.0 - share))
     kept = turn_kept(motion, dt)
     x, P = move_linearised(motion, wide.add_scaled(x, apart, share), P, dt, kept)
-    wide.store(stored, x, wide.add_matrix(P, motion_noise(motion, dt, kept), 1.0))
+    wide.store(stored, x, wide.add_matrix(P, motion_noise(motion, dt, kept, agility), 1.0))
 
 
 @inline
@@ -170,6 +170,13 @@ def start(filter: Imm, track: Record, state: Table) -> None:
     state[TURN_RATE] = state[AX] = state[AY] = state[GROWN] = 0.0
 
 
+@implements(interface.translate, Imm)
+def translate(filter: Imm, state: Table, dx: float, dy: float) -> None:
+    for mode in range(3):
+        state[_at(mode)] += dx
+        state[_at(mode) + 1] += dy
+
+
 @implements(interface.predict, Imm)
 def predict(filter: Imm, track: Record, state: Table, dt: float) -> None:
     if not state[GROWN]:
@@ -186,7 +193,7 @@ def predict(filter: Imm, track: Record, state: Table, dt: float) -> None:
         _arrivals(filter.switching, terms, state, ACCELERATE),
     )
     for mode, (others, share, probability) in enumerate(arrivals):
-        _mix_and_move(state[_at(mode) :], filter.motions[mode], others, share, dt)
+        _mix_and_move(state[_at(mode) :], filter.motions[mode], others, share, dt, track.agility)
         state[mode] = probability
     _publish(track, state)
 

@@ -23,6 +23,7 @@ ESTIMATE_FIELDS = [
     *((f"p{i}{j}", "f8") for i in range(4) for j in range(i, 4)),
     ("serial", "i8"),  # the same for a track each time history is replayed, so fit to seed random numbers
     ("hits", "i8"),  # sweeps that have seen it
+    ("agility", "f8"),  # multiplies the variance of its random acceleration
 ]
 
 
@@ -37,7 +38,7 @@ class Estimator(NamedTuple):
 
 
 def start(filter: Any, track: Record, state: Table) -> None:
-    """Sets `state` from the track's Gaussian: at birth, and when the tracker has widened that Gaussian."""
+    """Sets `state` from the track's Gaussian: at birth, and when the tracker has replaced that Gaussian."""
     raise NotImplementedError("only for compiled code")
 
 
@@ -53,6 +54,11 @@ def update(
 
     The result is the mixture of the updated estimate, by `weight`, and the estimate as it was.
     """
+    raise NotImplementedError("only for compiled code")
+
+
+def translate(filter: Any, state: Table, dx: float, dy: float) -> None:
+    """Moves the positions in `state`, as the tracker moves those of the track's Gaussian."""
     raise NotImplementedError("only for compiled code")
 
 

@@ -22,7 +22,7 @@ from fusiond.models.measurement import (
     residual,
     to_tracks_frame,
 )
-from fusiond.models.motion import AccelerationNoise, coast
+from fusiond.models.motion import AccelerationNoise, coast, scaled
 
 # One update may shrink a variance by at most this factor, so that rounding cannot make it negative.
 MAX_SHRINK = 1e-9
@@ -153,7 +153,7 @@ def correct(
 @inline
 def predict_track(track: Record, noise: AccelerationNoise, dt: float) -> None:
     x, P = read_gaussian(track)
-    x, P = coast(x, P, noise, dt)
+    x, P = coast(x, P, scaled(noise, track.agility), dt)
     write_gaussian(track, x, P)
 
 
@@ -167,6 +167,11 @@ def update_track(track: Record, look: Record, z: Measurement, noise: Measurement
 @implements(interface.start, Kalman, forceinline=True)
 def start(filter: Kalman, track: Record, state: Table) -> None:
     """The track's Gaussian is the whole state."""
+
+
+@implements(interface.translate, Kalman, forceinline=True)
+def translate(filter: Kalman, state: Table, dx: float, dy: float) -> None:
+    """It has no positions of its own."""
 
 
 @implements(interface.predict, Kalman, forceinline=True)

@@ -9,6 +9,7 @@ from fusiond.jit import inline, kernel
 Vector = tuple[float, float, float, float]
 Matrix = tuple[Vector, Vector, Vector, Vector]
 Upper = tuple[float, float, float, float, float, float, float, float, float, float]
+Ellipse = tuple[float, float, float]  # a covariance in the plane: xx, xy, yy
 
 ZERO = (0.0, 0.0, 0.0, 0.0)
 TAN_EIGHTH = math.tan(math.pi / 8)
@@ -75,6 +76,24 @@ def add_diagonal(m: Matrix, position: float, velocity: float) -> Matrix:
 def plane_distance(x: float, y: float, xx: float, xy: float, yy: float) -> float:
     """The squared Mahalanobis length of (x, y) under the covariance [[xx, xy], [xy, yy]]."""
     return (yy * x * x - 2.0 * xy * x * y + xx * y * y) / (xx * yy - xy * xy)
+
+
+@inline
+def along_axes(c: float, s: float, along: float, across: float) -> Ellipse:
+    """The covariance with these variances along and across the direction (c, s)."""
+    return c * c * along + s * s * across, c * s * (along - across), s * s * along + c * c * across
+
+
+@inline
+def principal_axes(xx: float, xy: float, yy: float) -> Vector:
+    """The arguments of `along_axes` that give this covariance."""
+    half = 0.5 * (xx - yy)
+    root = math.sqrt(half * half + xy * xy)
+    c, s = (half + root, xy) if half >= 0.0 else (xy, root - half)
+    norm, larger = math.sqrt(c * c + s * s), 0.5 * (xx + yy) + root
+    if not norm > 0.0:
+        return 1.0, 0.0, xx, yy
+    return c / norm, s / norm, larger, max(larger - 2.0 * root, 1e-12 * larger)
 
 
 @inline

@@ -12,7 +12,7 @@ from fusiond.config.filter import MOTIONS, FilterConfig
 from fusiond.jit import inline
 from fusiond.models.algebra import Matrix, Vector
 from fusiond.models.foreign import call_with_numbers
-from fusiond.models.motion import AccelerationNoise, process_noise
+from fusiond.models.motion import AccelerationNoise, process_noise, scaled
 from fusiond.models.wide import Covariance, State, transpose
 
 CRUISE, TURN, ACCELERATE, PLUGIN = range(4)  # in the order of MOTIONS
@@ -178,9 +178,9 @@ def move_linearised(
 
 
 @inline
-def motion_noise(motion: Motion, dt: float, kept: float) -> Covariance:
-    """Q, given `turn_kept`"""
-    pp, pv, vv = process_noise(motion.noise, dt)
+def motion_noise(motion: Motion, dt: float, kept: float, agility: float = 1.0) -> Covariance:
+    """Q, given `turn_kept`. `agility` scales the random acceleration."""
+    pp, pv, vv = process_noise(scaled(motion.noise, agility), dt)
     pa, va, first, second = 0.0, 0.0, motion.density[0] * dt, motion.density[1] * dt
     if motion.kind == TURN:
         first = motion.variance[0] * (1.0 - kept * kept)

@@ -2,6 +2,7 @@
 
 A measurement is three numbers, of which the first `look.size` count:
 (px, py) for lidar; (rho, phi) or (rho, phi, rho_dot) for radar; its own columns for a custom sensor.
+VELOCITY is the object's velocity along the look's own axes.
 """
 
 import math
@@ -10,15 +11,14 @@ import numpy as np
 
 from fusiond.config.sensors import CustomSensor, Detector, Radar
 from fusiond.jit import Record, inline
-from fusiond.models.algebra import Vector, atan2, wrap
+from fusiond.models.algebra import ZERO, Vector, along_axes, atan2, wrap
 from fusiond.models.foreign import call_with_numbers
 
 Measurement = tuple[float, float, float]
 Jacobian = tuple[Vector, Vector, Vector]
 
-LIDAR, RADAR, CUSTOM = 0, 1, 2
+LIDAR, RADAR, CUSTOM, VELOCITY = range(4)
 MIN_RANGE = 1e-3  # m; nearer than this a bearing means nothing
-CLUTTER_RATE_SPAN = 30.0  # m/s over which false range rates are taken to spread
 
 # One sensor at the instant of one message.
 LOOK = np.dtype(
@@ -26,7 +26,7 @@ LOOK = np.dtype(
         ("kind", "i8"),
         ("size", "i8"),
         ("angles", "i8"),  # bit n is set where column n is an angle
-        ("span", "f8"),  # for a sensor that cannot place a detection: the volume its clutter spreads over
+        ("delay", "f8"),  # s by which the measurement is older than the state, for a spinning sensor
         ("expect_address", "i8"),  # of a custom sensor's compiled functions
         ("linearise_address", "i8"),
         *((name, "f8") for name in ("x", "y", "yaw", "cos", "sin", "vx", "vy")),  # in the tracks' frame
@@ -41,7 +41,7 @@ def describe_model(look: Record, sensor: Detector, name: str = "NAME") -> None:
         from fusiond.models.plugins import measurement_addresses
 
         angles = sum(1 << n for n, column in enumerate(sensor.columns) if column in sensor.angles)
-        look["kind"], look["angles"], look["span"] = CUSTOM, angles, sensor.span
+        look["kind"], look["angles"] = CUSTOM, angles
         look["expect_address"], look["linearise_address"] = measurement_addresses(
             f"sensors.{name}.model", sensor.model, len(sensor.columns), angles
         )
@@ -50,11 +50,20 @@ def describe_model(look: Record, sensor: Detector, name: str = "NAME") -> None:
 
 
 @inline
+def _relative(look: Record, x: Vector) -> Vector:
+    """The state from the sensor, when it measured."""
+    dvx, dvy = x[2] - look.vx, x[3] - look.vy
+    return x[0] - look.x - look.delay * dvx, x[1] - look.y - look.delay * dvy, dvx, dvy
+
+
+@inline
 def expect(look: Record, x: Vector) -> Measurement:
     """h(x). NaN where a custom sensor's function fails."""
-    dx, dy, dvx, dvy = x[0] - look.x, x[1] - look.y, x[2] - look.vx, x[3] - look.vy
+    dx, dy, dvx, dvy = _relative(look, x)
     if look.kind == LIDAR:
         return look.cos * dx + look.sin * dy, look.cos * dy - look.sin * dx, 0.0
+    if look.kind == VELOCITY:
+        return look.cos * x[2] + look.sin * x[3], look.cos * x[3] - look.sin * x[2], 0.0
     if look.kind == CUSTOM:
         z = call_with_numbers(look.expect_address, (dx, dy, dvx, dvy, look.cos, look.sin))
         return z[0], z[1], z[2]
@@ -65,9 +74,12 @@ def expect(look: Record, x: Vector) -> Measurement:
 @inline
 def linearise(look: Record, x: Vector) -> Jacobian:
     """H = dh/dx"""
+    c, s, back = look.cos, look.sin, -look.delay
     if look.kind == LIDAR:
-        return (look.cos, look.sin, 0.0, 0.0), (-look.sin, look.cos, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
-    dx, dy, dvx, dvy = x[0] - look.x, x[1] - look.y, x[2] - look.vx, x[3] - look.vy
+        return (c, s, back * c, back * s), (-s, c, -back * s, back * c), ZERO
+    if look.kind == VELOCITY:
+        return (0.0, 0.0, c, s), (0.0, 0.0, -s, c), ZERO
+    dx, dy, dvx, dvy = _relative(look, x)
     if look.kind == CUSTOM:
         padded = dx, dy, dvx, dvy, look.cos, look.sin, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         H = call_with_numbers(look.linearise_address, padded)
@@ -79,8 +91,8 @@ def linearise(look: Record, x: Vector) -> Jacobian:
     c, s = dx * per_metre, dy * per_metre
     bearing_rate = (c * dvy - s * dvx) * per_metre
     return (
-        (c, s, 0.0, 0.0),
-        (-s * per_metre, c * per_metre, 0.0, 0.0),
+        (c, s, back * c, back * s),
+        (-s * per_metre, c * per_metre, -back * s * per_metre, back * c * per_metre),
         (-s * bearing_rate, c * bearing_rate, c, s),
     )
 
@@ -123,12 +135,4 @@ def place_covariance(look: Record, z: Measurement, noise: Measurement, x: float,
         if z[0] * z[0] <= max(along, MIN_RANGE**2):  # the object may be on any side of the sensor
             return along, 0.0, along
         c, s, across = (x - look.x) / z[0], (y - look.y) / z[0], z[0] * z[0] * noise[1]
-    return c * c * along + s * s * across, c * s * (along - across), s * s * along + c * c * across
-
-
-@inline
-def area_per_unit(look: Record, z: Measurement) -> float:
-    """What turns a density of clutter per square metre into one per unit of measurement."""
-    if look.kind == LIDAR:
-        return 1.0
-    return max(z[0], 0.5) * (1 / CLUTTER_RATE_SPAN if look.size == 3 else 1.0)
+    return along_axes(c, s, along, across)

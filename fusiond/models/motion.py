@@ -14,6 +14,11 @@ class AccelerationNoise(NamedTuple):
 
 
 @inline
+def scaled(noise: AccelerationNoise, factor: float) -> AccelerationNoise:
+    return AccelerationNoise(factor * noise.density, factor * noise.variance)
+
+
+@inline
 def process_noise(noise: AccelerationNoise, dt: float) -> tuple[float, float, float]:
     """One axis of Q: the position's variance, its covariance with velocity, and the velocity's variance."""
     white, held = noise.density * dt, noise.variance * dt * dt

@@ -30,31 +30,33 @@ def _exchange(view: Record, pairs: Table, detections: Table) -> float:
 @kernel
 def associate(tables: Tables, count: int) -> None:
     """Sets each pair's probability."""
-    views, pairs, detections, contested = tables.views, tables.pairs, tables.detections, 0
+    views, pairs, detections, listed, contested = (
+        tables.views,
+        tables.pairs,
+        tables.detections,
+        tables.contested,
+        0,
+    )
     for n in range(count):
         view, shared = views[n], False
         for k in range(view.first, view.last):
             pair, detection = pairs[k], detections[pairs[k].detection]
-            if detection.extras > 0.0 and not tables.tracks[view.row].extended:
-                # No track should live off the further returns of another.
-                pair.weight *= detection.background / (detection.background + detection.extras)
             pair.claim = pair.probability = 0.0
-            shared |= detection.suitors > 1
+            shared |= detection.candidacies > 1
         _exchange(view, pairs, detections)
-        views[contested].contested = n  # a list, threaded through the first views
+        listed[contested] = n
         contested += shared
     for _ in range(FULL_ROUNDS):
-        restless = contested
+        unsettled = contested
         for inner in range(ROUNDS):  # all, and then only those that still change, moved to the front
             changing = 0
-            for n in range(restless):
-                number = views[n].contested
-                if _exchange(views[number], pairs, detections) >= TOLERANCE:
-                    views[n].contested, views[changing].contested = views[changing].contested, number
+            for n in range(unsettled):
+                if _exchange(views[listed[n]], pairs, detections) >= TOLERANCE:
+                    listed[n], listed[changing] = listed[changing], listed[n]
                     changing += 1
             if inner == 0 and changing == 0:
                 return
-            restless = changing
+            unsettled = changing
 
 
 @inline

@@ -1,125 +1,154 @@
-"""How many false detections a sensor makes, and where: a fading count on a polar map around it."""
+"""How dense a sensor's false detections are: Gamma-Poisson counts, each scale the prior of the next.
+
+The scales are rings and then cells about the sensor, which hold what moves with it, and then three sizes of
+patch in the world, which hold hedges and shores.
+"""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from fusiond.jit import Record, Table, inline, kernel
+from fusiond.sensors.records import SECTORS
+from fusiond.tracking.tables import DOPPLER_BINS, PATCHES
 
-from fusiond.config.sensors import FieldOfView
-from fusiond.jit import Record, inline, kernel
-from fusiond.tracking import frontier
-from fusiond.tracking.tables import RINGS, SECTORS
-
-FIRST_RING_BITS = 3  # ring n reaches to a squared range of 2^(n + 3) m^2
-MEMORY_SECONDS = 20.0
-MEMORY_SWEEPS = 40.0  # for slow sensors
-TRUST_IN_CONFIGURED = 20.0  # sweeps of evidence that `clutter_per_scan` is worth
-TRUST_IN_UNIFORM = 3.0  # false detections a cell needs before it counts for as much as the sensor's mean
+MEMORY_SWEEPS = 200.0
+KEPT = 0.75  # of all counts, each time that memory is full
+# The Gamma prior's shape: counts that a place needs before it weighs as much as the scale above.
+RING_SHAPE, CELL_SHAPE, PATCH_SHAPE = 0.5, 3.0, 2.0
+RING_SHARE = 0.1  # of a sensor's clutter that any one ring may be expected to hold
 LEAST_PER_SWEEP = 0.05
-LEAST_AREA = 1000.0  # m^2
-RESIDENT_OBJECTS = 5.0  # added to the confirmed tracks, whose turnover gives the rate of births
-_TAN_EDGES = tuple(math.tan(n * math.tau / SECTORS) for n in (1, 2, 3))
-
-
-class Background(NamedTuple):
-    """What one sweep holds besides the tracked objects."""
-
-    clutter: float
-    births: float
-    area: float  # m^2
-
-
-def cell_areas(fov: FieldOfView) -> NDArray[np.float64]:
-    """The square metres of each cell that lie within a field of view."""
-    squared = np.r_[0.0, 2.0 ** (np.arange(RINGS) + FIRST_RING_BITS)]
-    angles = np.linspace(0, math.pi, SECTORS // 2 + 1)
-    seen_squared = squared.clip(fov.min_range**2, float(fov.max_range or math.inf) ** 2)
-    whole = np.outer(np.diff(squared), np.diff(angles)) / 2
-    seen = np.outer(np.diff(seen_squared), np.diff(angles.clip(0, fov.half_angle))) / 2
-    return np.tile(np.maximum(seen, whole / 20), 2).ravel()
+PATCH_SIZE = 0.5  # of the finest, in the first ring's radius; each coarser one is four times as wide
+LEVELS = 3
+SPLIT_COUNT = 4.0  # a patch is looked into further once it has so many
+DOPPLER_PRIOR = 10.0  # detections that the prior on false range rates is worth
+DOPPLER_STEP = 0.4  # between bins, in asinh(range rate / its deviation)
 
 
 @inline
-def _ring(x: float, y: float) -> int:
-    exponent = (np.float64(x * x + y * y).view(np.int64) >> 52) - 1022
-    return min(max(int(exponent) - FIRST_RING_BITS, 0), RINGS - 1)
+def shrunk(count: float, exposure: float, prior: float, shape: float) -> float:
+    """The posterior mean of a Poisson rate whose Gamma prior has this mean and shape."""
+    return prior * (count + shape) / (exposure * prior + shape)
 
 
 @inline
-def cell_of(x: float, y: float) -> int:
-    """The cell of a point in the sensor's frame; comparisons stand in for the slower atan2."""
-    low, high = min(abs(x), abs(y)), max(abs(x), abs(y))
-    sector = (
-        int(low > high * _TAN_EDGES[0]) + int(low > high * _TAN_EDGES[1]) + int(low > high * _TAN_EDGES[2])
+def add(counts: Record, cell: int, amount: float) -> None:
+    """Adds to a POLAR_MAP, or takes back what was added."""
+    counts.total = max(counts.total + amount, 0.0)
+    counts.rings[cell // SECTORS] = max(counts.rings[cell // SECTORS] + amount, 0.0)
+    counts.cells[cell] = max(counts.cells[cell] + amount, 0.0)
+
+
+@inline
+def in_cell(counts: Record, sensor: Record, looks: float, cell: int, in_ring: float) -> float:
+    """A POLAR_MAP's count per square metre and sweep, given its ring's per sweep."""
+    area = sensor.ring_areas[cell // SECTORS]
+    return shrunk(counts.cells[cell], looks * area / sensor.sectors_in_view, in_ring / area, CELL_SHAPE)
+
+
+@inline
+def per_sweep(sensor: Record, memory: Record, ring: int) -> float:
+    """False detections in a ring."""
+    looks = memory.looks + sensor.prior_looks
+    prior = RING_SHARE * max(memory.clutter.total / max(memory.looks, 1.0), LEAST_PER_SWEEP)
+    return shrunk(memory.clutter.rings[ring] + sensor.prior_clutter[ring], looks, prior, RING_SHAPE)
+
+
+@inline
+def _key(sensor: Record, detection: Record, level: int) -> int:
+    per_metre, shift = sensor.per_unit_range / PATCH_SIZE, 2 * (LEVELS - 1 - level)
+    column, row = math.floor(detection.x * per_metre) >> shift, math.floor(detection.y * per_metre) >> shift
+    # Multiplicative hashing, by two large odd numbers; 0 is left to mean no key.
+    return int(
+        ((column * 0x2545F4914F6CDD1D + row) * 0x5851F42D4C957F2D + level * 0x632BE59BD9B4E019) >> 32 or 1
     )
-    sector = 7 - sector if abs(y) > abs(x) else sector
-    sector = 15 - sector if x < 0 else sector
-    return _ring(x, y) * SECTORS + sector + 16 * int(y < 0)
-
-
-@kernel
-def sample_area(memory: Record, x: float, y: float) -> None:
-    """Learns how widely detections spread, for a sensor whose range is not configured."""
-    memory.samples += 1.0
-    dx, dy = x - memory.centre_x, y - memory.centre_y
-    if memory.samples > 1.0:
-        memory.ring_sum += _ring(dx, dy)
-        limit = 8.0 * 2.0 ** (0.5 * memory.ring_sum / memory.samples)  # so that an outlier pulls little
-        dx, dy = min(max(dx, -limit), limit), min(max(dy, -limit), limit)
-    memory.centre_x += dx / memory.samples
-    memory.centre_y += dy / memory.samples
-
-
-@kernel
-def expect_background(
-    sensor: Record, memory: Record, turnover: float, confirmed: int, rows: int
-) -> Background:
-    """`turnover` is the share of objects that is new each second."""
-    area = sensor.area
-    if math.isinf(area):
-        # A uniform disc's squared radius is e times the geometric mean of its squared ranges.
-        mean_ring = memory.ring_sum / max(memory.samples - 1.0, 1.0)
-        area = max(math.pi * math.e * 2.0 ** (mean_ring + FIRST_RING_BITS - 0.5), LEAST_AREA)
-    if math.isnan(sensor.clutter_per_scan):
-        trust = 1.0 / (1.0 + memory.looks)
-        guess = 0.5 * rows * trust
-    else:
-        trust, guess = TRUST_IN_CONFIGURED, sensor.clutter_per_scan
-    clutter = max((memory.clutter + trust * guess) / (memory.looks + trust), LEAST_PER_SWEEP)
-    births = (confirmed + RESIDENT_OBJECTS) * turnover * (memory.period or 0.1)
-    if memory.sweeps < 8:  # at first every object is new
-        births += max(rows - clutter, 0.5 * clutter) * 0.2 ** (memory.sweeps - 1)
-    return Background(clutter, births, area)
 
 
 @inline
-def density(sensor: Record, memory: Record, background: Background, cell: int) -> float:
-    """False detections per square metre and sweep: the cell's own count, shrunk towards the sensor's mean."""
-    exposure = memory.looks * min(sensor.cell_areas[cell], background.area)
-    uniform_exposure = TRUST_IN_UNIFORM * background.area / background.clutter
-    mean = (memory.cells[cell] + TRUST_IN_UNIFORM) / (exposure + uniform_exposure)
-    # A source of clutter seldom fills its cell, and tracks thrive wherever the density is put too low.
-    return float(mean + max(mean - 2.0 * background.clutter / background.area, 0.0))
+def _patch(patches: Table, key: int) -> Record:
+    """The patch with this key or, if there is none, the one to make way for it."""
+    first, second = patches[key & PATCHES - 1], patches[key & PATCHES - 1 ^ 1]
+    return first if first.key == key or (second.key != key and first.count <= second.count) else second
 
 
 @inline
-def count_false(memory: Record, cell: int, probability: float) -> None:
-    memory.cells[cell] += probability
-    memory.clutter += probability
+def density(sensor: Record, memory: Record, detection: Record) -> float:
+    """False detections per square metre and sweep."""
+    in_ring = per_sweep(sensor, memory, detection.cell // SECTORS)
+    mean = in_cell(memory.clutter, sensor, memory.looks, detection.cell, in_ring)
+    area, looks = (PATCH_SIZE * 4.0 ** (LEVELS - 1) / sensor.per_unit_range) ** 2, 0.0
+    for level in range(LEVELS):
+        key = _key(sensor, detection, level)
+        patch = _patch(memory.patches, key)
+        count = patch.count * 1.0 if patch.key == key else 0.0
+        if level == 0:
+            if count < SPLIT_COUNT:
+                break
+            count, looks = count - 1.0, memory.looks - patch.since  # its first count only started the clock
+        mean = shrunk(count, max(looks, 1.0) * area, mean, PATCH_SHAPE)
+        if count < SPLIT_COUNT:
+            break
+        area, looks = area / 16.0, memory.looks - patch.split_at
+    return mean
+
+
+@inline
+def _doppler_bin(sensor: Record, detection: Record) -> tuple[int, float]:
+    """The bin of a range rate, and its width in m/s. Bins are narrow near 0, where the still world is."""
+    deviation = math.sqrt(sensor.noise2)
+    stretched = math.sqrt(sensor.noise2 + detection.doppler**2)
+    steps = math.log((abs(detection.doppler) + stretched) / deviation) / DOPPLER_STEP
+    step = int(min(steps, DOPPLER_BINS // 2 - 1.0))
+    return 2 * step + (detection.doppler < 0.0), DOPPLER_STEP * stretched
+
+
+@inline
+def doppler_density(sensor: Record, memory: Record, detection: Record, prior: float) -> float:
+    """The density of a false detection's range rate, per m/s."""
+    number, width = _doppler_bin(sensor, detection)
+    return float(
+        (memory.doppler_counts[number] / width + DOPPLER_PRIOR * prior)
+        / (memory.doppler_total + DOPPLER_PRIOR)
+    )
+
+
+@kernel
+def count_false(sensor: Record, memory: Record, detection: Record, probability: float) -> None:
+    add(memory.clutter, detection.cell, probability)
+    if sensor.has_doppler:
+        memory.doppler_counts[_doppler_bin(sensor, detection)[0]] += probability
+        memory.doppler_total += probability
+    for level in range(LEVELS):
+        key = _key(sensor, detection, level)
+        patch = _patch(memory.patches, key)
+        if patch.key != key:
+            patch.key, patch.count, patch.since = key, 0.0, memory.looks
+        if patch.count < SPLIT_COUNT:
+            patch.split_at = memory.looks
+        patch.count += probability
+        if patch.count < SPLIT_COUNT:
+            break
+
+
+@inline
+def _fade(counts: Table) -> None:
+    for n in range(len(counts)):
+        counts[n] = counts[n] * KEPT if counts[n] > 1e-3 else 0.0  # denormals are slow
 
 
 @kernel
 def count_sweep(memory: Record) -> None:
     """Counts a finished sweep, and now and then forgets a part of the past."""
     memory.looks += 1.0
-    if memory.looks > MEMORY_SWEEPS and memory.looks * memory.period > MEMORY_SECONDS:
-        kept = 0.75
-        memory.looks *= kept
-        memory.clutter *= kept
-        memory.samples *= kept
-        memory.ring_sum *= kept
-        frontier.fade(memory, kept)
-        cells = memory.cells
-        for cell in range(len(cells)):
-            cells[cell] = cells[cell] * kept if cells[cell] > 1e-3 else 0.0  # denormals are slow
+    if memory.looks < MEMORY_SWEEPS:
+        return
+    memory.looks, memory.all_count = KEPT * memory.looks, KEPT * memory.all_count
+    memory.doppler_total *= KEPT
+    _fade(memory.all_rings)
+    _fade(memory.doppler_counts)
+    for counts in (memory.clutter, memory.births):
+        counts.total *= KEPT
+        _fade(counts.rings)
+        _fade(counts.cells)
+    for n in range(PATCHES):
+        patch = memory.patches[n]
+        patch.count = KEPT * patch.count if patch.count > 1e-3 else 0.0
+        patch.since, patch.split_at = max(KEPT * patch.since, 1e-3), max(KEPT * patch.split_at, 1e-3)

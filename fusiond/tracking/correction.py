@@ -1,4 +1,4 @@
-"""Updates each track with its likeliest detection.
+"""Weighs a scan's evidence on each track, and updates it with its likeliest detection.
 
 The other candidates count towards existence only: averaging over them would draw close tracks together.
 """
@@ -6,110 +6,133 @@ The other candidates count towards existence only: averaging over them would dra
 import math
 from typing import Any
 
-from fusiond.filters.interface import read_gaussian, start, update, weighs_outliers, write_gaussian
-from fusiond.jit import Record, Table, inline, kernel, row_of
-from fusiond.models.algebra import add_scaled, dot, times
-from fusiond.models.measurement import Measurement, linearise
-from fusiond.tracking import sweeps
+from fusiond.filters.interface import weighs_outliers
+from fusiond.jit import Record, inline, kernel
+from fusiond.models.measurement import can_place
+from fusiond.models.student import PLANE_DOF
+from fusiond.sensors import doppler, interface
+from fusiond.tracking import birth, existence, manoeuvres, parts, scores, standstill, updating, visibility
 from fusiond.tracking.association import likeliest
-from fusiond.tracking.detections import measured
-from fusiond.tracking.existence import allow_for_exit, confirm, is_confirmed, note_hit, note_miss, weigh
-from fusiond.tracking.extent import note_first_return
-from fusiond.tracking.gating import innovation_of, noise_of
-from fusiond.tracking.ghosts import is_on_probation, is_suspect
+from fusiond.tracking.background import is_scored
+from fusiond.tracking.description import describe
+from fusiond.tracking.likelihood import Innovation, distance_of, doppler_fault, innovation, third_column
 from fusiond.tracking.tables import Tables
 
-LEAST_UPDATE = 0.01  # a weight below which an update changes nothing that matters
-WARY_HITS = 3
-AGREEMENT = 0.6  # cosine between two outliers' pulls
-SETTLED_HITS = 5  # before this, innovations say more about the prior than about the sensor
+LEAST_UPDATE = 0.05  # a weight below which an update only blurs the estimate
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
-
-
-@kernel
-def _is_manoeuvre(track: Record, view: Record, sensor: Record, y: Measurement) -> bool:
-    """Whether this outlier pulls the same way as one just before, which puts the model at fault."""
-    x, P = read_gaussian(track)
-    H = linearise(sensor, x)
-    pull = add_scaled((0.0, 0.0, 0.0, 0.0), H[0], y[0] * view.per_d0)
-    pull = add_scaled(add_scaled(pull, H[1], y[1] * view.per_d1), H[2], y[2] * view.per_d2)
-    before = track.pull0 * 1.0, track.pull1 * 1.0, track.pull2 * 1.0, track.pull3 * 1.0
-    shift = times(P, pull)
-    sizes = math.sqrt(dot(pull, shift) * dot(before, times(P, before)))
-    agrees = track.wary > 0 and dot(before, shift) > AGREEMENT * sizes
-    track.pull0, track.pull1, track.pull2, track.pull3 = pull
-    track.wary = WARY_HITS + 1
-    return bool(agrees)
-
-
-@kernel
-def _loosen(filter: Any, track: Record, state: Table, factor: float) -> None:
-    x, P = read_gaussian(track)
-    more = factor - 1.0
-    rows = add_scaled(P[0], P[0], more), add_scaled(P[1], P[1], more), add_scaled(P[2], P[2], more)
-    write_gaussian(track, x, (rows[0], rows[1], rows[2], add_scaled(P[3], P[3], more)))
-    start(filter, track, state)
+NOISE_RATE = 0.005  # at which a sensor's noise is learnt, for each innovation
+LEAST_NOISE, MOST_NOISE = 1.0, 25.0  # times the configured variance
+NOISE_CLIP = 4.0  # of the NIS, in that learning
 
 
 @inline
-def count_innovation(
-    track: Record, view: Record, sensor: Record, memory: Record, y: Measurement, distance: float
-) -> None:
-    memory.associated += 1.0
-    if track.hits > SETTLED_HITS:
-        memory.innovations += 1.0
-        memory.nis_sum += min(distance / sensor.size, MAX_NIS)
-        memory.bias_sum[0] += y[0] * math.sqrt(view.per_d0)
-        memory.bias_sum[1] += y[1] * math.sqrt(view.per_d1)
-        memory.bias_sum[2] += y[2] * math.sqrt(view.per_d2)
+def count_innovation(sensor: Record, memory: Record, y: Innovation, third: float, inflation: float) -> None:
+    """Sums innovations as the configured noise would have them. `third` is that column's, in deviations."""
+    memory.innovations += 1.0
+    memory.nis_sum += min((inflation * distance_of(y) + third * third) / sensor.size, MAX_NIS)
+    memory.bias_sum[0] += y.y0 * math.sqrt(inflation / y.S[0])
+    memory.bias_sum[1] += y.y1 * math.sqrt(inflation / y.S[2])
+    memory.bias_sum[2] += third
+
+
+@inline
+def _learn_noise(memory: Record, grade: int, y: Innovation, distance: float) -> None:
+    share = 0.5 * (y.R[0] / y.S[0] + y.R[2] / y.S[2])  # of the innovation that is the sensor's
+    scale = (1.0 + memory.noise_scales[grade]) * (
+        1.0 + NOISE_RATE * share * (min(0.5 * distance, NOISE_CLIP) - 1.0)
+    )
+    memory.noise_scales[grade] = min(max(scale, LEAST_NOISE), MOST_NOISE) - 1.0
 
 
 @kernel
-def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, t: float, whole: bool) -> None:
-    settings, memory, pairs = tables.settings, tables.memories[sensor.slot], tables.pairs
+def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Record, weight: float) -> None:
+    track, detection, memory = (
+        tables.tracks[view.row],
+        tables.detections[pair.detection],
+        tables.memories[sensor.slot],
+    )
+    y, settled = innovation(sensor, view, track, detection), existence.is_established(track) and weight > 0.9
+    distance, rate, third = distance_of(y), (detection.z2, detection.noise2, 1.0), 0.0
+    standstill.weigh(track, interface.motion_ratio(sensor, detection, pair.motion_ratio), weight)
+    if sensor.size > 2:
+        error, variance = third_column(sensor, view, track, detection, y)
+        third = error / math.sqrt(variance)
+    if settled:
+        grade = scores.grade(detection.confidence)
+        count_innovation(sensor, memory, y, third, 1.0 + memory.noise_scales[grade])
+        if not y.extended:
+            _learn_noise(memory, grade, y, distance)
+    if sensor.has_doppler:
+        fault, speed = doppler_fault(memory, track), tables.classes[track.class_number].speed
+        if weight > 0.5 and updating.overrule_doppler(filter, tables, view.row, sensor, detection, fault):
+            return
+        error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
+        unfolded = (
+            detection.z2
+            + error
+            - (detection.doppler - track.vx * detection.beam_x - track.vy * detection.beam_y)
+        )
+        checked = updating.can_check(sensor, detection, view.s22, fault, speed)
+        rate = unfolded, noise, pair.doppler_right * checked
+        if checked and not detection.still:
+            track.doppler_fault += (
+                weight * updating.DOPPLER_FAULT_GAIN * (1.0 - pair.doppler_right - track.doppler_fault)
+            )
+            updating.note_check(memory, 1.0 - pair.doppler_right, 1.0 * settled)
+    inflation = 1.0
+    if can_place(sensor):
+        distance *= 1.0 - manoeuvres.note(tables, track, view, y, weight, settled and not y.extended)
+    if track.hits > 2 and not weighs_outliers(filter):  # a young track's tail is that of the speed's prior
+        inflation = max((PLANE_DOF + distance) / (PLANE_DOF + 4.0), 1.0)
+    updating.fuse(filter, tables, view.row, sensor, detection, weight, inflation, rate)
+
+
+@inline
+def _take(
+    filter: Any, tables: Tables, sensor: Record, view: Record, detection: Record, weight: float
+) -> None:
+    """What follows from a hit, once the estimate has moved."""
+    track, memory = tables.tracks[view.row], tables.memories[sensor.slot]
+    detection.owner, tables.owners[detection.row] = view.row, track.serial
+    track.precision = 0.5 * (track.p00 + track.p11)
+    parts.note_first_return(sensor, track, detection)
+    describe(filter, tables, view.row, sensor, detection, weight)
+    manoeuvres.set_agility(tables, track)
+    if not (track.corroborated or detection.still) and sensor.kind != tables.sensors[track.first_slot].kind:
+        track.corroborated = visibility.is_regular(track, sensor)
+        scores.reassess(track)
+    scores.weigh(track, detection, is_scored(sensor, detection), weight)
+    if track.hits >= existence.ESTABLISHED_HITS:
+        scores.note(memory.tracked_scores, detection.score, weight)
+    memory.associated += existence.is_confirmed(track) * detection.returns
+    birth.confirm_if_due(tables, track)
+
+
+@kernel
+def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whole: bool) -> None:
+    memory, pairs = tables.memories[sensor.slot], tables.pairs
     for n in range(views):
         view = tables.views[n]
-        track, state = tables.tracks[view.row], row_of(tables.states, view.row)
+        track, seen = tables.tracks[view.row], view.seen * view.in_view
         for k in range(view.first, view.last):
             detection = tables.detections[pairs[k].detection]
             detection.explained += pairs[k].probability
-            detection.accounted += pairs[k].probability * is_confirmed(track)
+            detection.accounted += pairs[k].probability * (existence.is_confirmed(track) or track.hits > 3)
         best, detected = likeliest(view, pairs)
         # Likelier to have been detected than to be there unseen?
-        unseen = (track.visible * (1.0 - view.seen) + track.hidden) / (1.0 - track.visible * view.seen)
-        hit = detected > (1.0 - detected) * unseen
-        if not whole:
-            if not hit:  # its own detection may be yet to come
-                continue
-            if detected > 0.5 and sweeps.is_revisit(track, sensor, memory, t):
-                sweeps.begin(filter, tables, sensor, t)
-        allow_for_exit(track, sensor, tables.memories, view.seen, hit)
-        weigh(track, view.seen, detected)
-        # The probability of the detection given that the object exists.
-        weight = min(pairs[best].probability / (track.visible + track.hidden), 1.0) if best >= 0 else 0.0
+        hit = detected * (1.0 - track.existence * seen) > (1.0 - detected) * track.existence * (1.0 - seen)
         if hit:
-            note_hit(track, sensor, memory)
-            note_first_return(track)
-            ripe = not is_confirmed(track) and track.visible >= settings.confirm
-            if (ripe or is_on_probation(track, sensor)) and is_suspect(tables, track, sensor):
-                track.confirmed_at = math.inf
-            elif ripe:
-                confirm(track, tables.scene)
-        elif view.seen > 0.0:
-            note_miss(track, sensor, memory)
-        if not weight > LEAST_UPDATE:
+            visibility.note_hit(sensor, memory, track, view)
+        elif not whole:  # its own detection may be yet to come
             continue
-        pair = pairs[best]
-        detection = tables.detections[pair.detection]
-        y, outlier = innovation_of(view, sensor, detection), pair.outlier
-        if hit and is_confirmed(track):
-            count_innovation(track, view, sensor, memory, y, pair.distance)
-        if track.hits <= 2 or weighs_outliers(filter):  # a young track's tail is that of the speed's prior
-            outlier = 0.0
-        elif hit and outlier > 0.5 and _is_manoeuvre(track, view, sensor, y):
-            _loosen(filter, track, state, max(pair.distance / (2.0 * sensor.size), 1.0))
-            outlier = 0.0
-        track.wary -= hit and track.wary > 0
-        weight *= 1.0 - outlier
+        elif view.in_view:
+            visibility.note_miss(sensor, memory, track, view)
+        existence.weigh(track, seen, detected)
+        if best < 0:
+            continue
+        # The probability of the detection given that the object exists.
+        weight = min(pairs[best].probability / track.existence, 1.0)
         if weight > LEAST_UPDATE:
-            update(filter, track, state, sensor, measured(detection), noise_of(track, sensor), weight)
+            _update(filter, tables, sensor, view, pairs[best], weight)
+        if hit:
+            _take(filter, tables, sensor, view, tables.detections[pairs[best].detection], weight)

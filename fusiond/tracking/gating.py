@@ -5,119 +5,91 @@ from typing import Any
 
 from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, Table, inline, kernel
-from fusiond.models.algebra import Vector, dot, times
-from fusiond.models.measurement import (
-    Measurement,
-    can_place,
-    expect,
-    linearise,
-    place_covariance,
-    residual,
-)
-from fusiond.tracking import grid
-from fusiond.tracking.detections import measured
-from fusiond.tracking.existence import advance, chance_of_seeing, is_alive, is_confirmed
-from fusiond.tracking.sweeps import just_seen
+from fusiond.models import grid
+from fusiond.models.algebra import dot, times
+from fusiond.models.measurement import can_place, expect, linearise
+from fusiond.sensors import interface
+from fusiond.sensors.view import cell_of, delay_at, excluded, in_view, polar
+from fusiond.tracking import occlusion, visibility
+from fusiond.tracking.existence import advance, is_alive, is_confirmed, is_lost
+from fusiond.tracking.likelihood import doppler_fault, likelihood
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 
-# Errors are Gaussian but for a share that is four times as wide.
-TAIL_SHARE = 0.01
-TAIL_VARIANCE = 16.0
-GATE = 10.0  # standard deviations, wide enough to hold that tail
-TENTATIVE_GATE = 7.0
+GATE, TENTATIVE_GATE = 8.0, 6.0  # deviations; a Student-t tail beyond them holds 0.06% and 0.3%
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
 MAX_WEIGHT = 1e12  # beyond this, sums of weights lose the small ones
-_NORMALISERS = tuple((2 * math.pi) ** (-size / 2) for size in range(4))
-_TAIL_HEIGHTS = tuple(TAIL_SHARE * TAIL_VARIANCE ** (-size / 2) for size in range(4))
 
 
 @inline
-def _gate_of(track: Record) -> float:
-    return GATE if is_confirmed(track) else TENTATIVE_GATE
-
-
-@inline
-def _spread_along(track: Record, h: Vector) -> float:
-    spread = (
-        h[0] * h[0] * track.spread_xx + 2.0 * h[0] * h[1] * track.spread_xy + h[1] * h[1] * track.spread_yy
-    )
-    return float(max(spread, 0.0))
-
-
-@kernel
-def noise_of(track: Record, sensor: Record) -> Measurement:
-    """R, widened by the spread of an extended object's returns."""
-    if not track.extended:
-        return sensor.noise0, sensor.noise1, sensor.noise2
-    H = linearise(sensor, read_gaussian(track)[0])
-    return (
-        sensor.noise0 + _spread_along(track, H[0]),
-        sensor.noise1 + _spread_along(track, H[1]),
-        sensor.noise2,
+def place(tables: Tables, sensor: Record, view: Record, row: int) -> None:
+    """Where a track lies from the sensor."""
+    track = tables.tracks[row]
+    view.range, view.bearing = polar(sensor, track.px, track.py)
+    view.row, view.cell, view.occlusion = row, cell_of(sensor, view.range, view.bearing), 0
+    view.in_view = in_view(sensor, track.px, track.py, view.range) and not excluded(
+        sensor, tables.edges, tables.shift, track.px, track.py
     )
 
 
 @kernel
-def project(view: Record, track: Record, sensor: Record, extent: float) -> None:
-    """h(x), the factors of S = H P H' + R, and the box that holds both the gate and the object."""
+def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: float) -> None:
+    """h(x), H P H', and the box that holds both the object and its gate for detections as noisy as this."""
     x, P = read_gaussian(track)
-    H, R = linearise(sensor, x), noise_of(track, sensor)
+    sensor.delay = delay_at(sensor, view.bearing)
+    H = linearise(sensor, x)
     view.z0, view.z1, view.z2 = expect(sensor, x)
+    view.h00, view.h01, view.h10, view.h11 = H[0][0], H[0][1], H[1][0], H[1][1]
     Ph0, Ph1 = times(P, H[0]), times(P, H[1])
-    s00, s10, s11 = dot(H[0], Ph0) + R[0], dot(H[1], Ph0), dot(H[1], Ph1) + R[1]
-    view.per_d0 = 1.0 / s00
-    view.l10 = s10 * view.per_d0
-    view.per_d1 = 1.0 / max(s11 - view.l10 * s10, R[1]) if sensor.size > 1 else 1.0
-    view.l20, view.l21, view.per_d2 = 0.0, 0.0, 1.0
+    view.s00, view.s10, view.s11 = dot(H[0], Ph0), dot(H[1], Ph0), dot(H[1], Ph1)
     if sensor.size > 2:
-        s20 = dot(H[2], Ph0)
-        s21 = dot(H[2], Ph1) - view.l10 * s20
-        view.l20, view.l21 = s20 * view.per_d0, s21 * view.per_d1
-        view.per_d2 = 1.0 / max(dot(H[2], times(P, H[2])) + R[2] - view.l20 * s20 - view.l21 * s21, R[2])
-    gate = _gate_of(track)
-    view.reach0 = math.sqrt(max(gate * gate * s00, extent * extent * (H[0][0] ** 2 + H[0][1] ** 2)))
-    view.reach1 = math.sqrt(max(gate * gate * s11, extent * extent * (H[1][0] ** 2 + H[1][1] ** 2)))
+        view.s20, view.s21, view.s22 = dot(H[2], Ph0), dot(H[2], Ph1), dot(H[2], times(P, H[2]))
+    to_still = track.still_x - x[0], track.still_y - x[1], -x[2], -x[3]
+    view.still0, view.still1 = dot(H[0], to_still), dot(H[1], to_still)
+    gate, extent = GATE if is_confirmed(track) else TENTATIVE_GATE, interface.search_reach(sensor, track)
+    view.reach0 = math.sqrt(gate * gate * (view.s00 + noise0) + extent**2 * (view.h00**2 + view.h01**2))
+    view.reach1 = math.sqrt(gate * gate * (view.s11 + noise1) + extent**2 * (view.h10**2 + view.h11**2))
 
 
 @inline
-def innovation_of(view: Record, sensor: Record, detection: Record) -> Measurement:
-    return residual(sensor, measured(detection), (view.z0, view.z1, view.z2))
-
-
-@inline
-def distance_of(view: Record, y: Measurement) -> float:
-    """y' inv(S) y"""
-    e1 = y[1] - view.l10 * y[0]
-    e2 = y[2] - view.l20 * y[0] - view.l21 * e1
-    return float(y[0] * y[0] * view.per_d0 + e1 * e1 * view.per_d1 + e2 * e2 * view.per_d2)
-
-
-@inline
-def _is_near(track: Record, detection: Record, allowance: float, dt: float) -> bool:
+def _is_near(track: Record, sensor: Record, detection: Record, allowance: float, dt: float) -> bool:
     """A quick test that spares most tracks the prediction to a single detection's time."""
     dx, dy = track.px + dt * track.vx - detection.x, track.py + dt * track.vy - detection.y
-    variance = track.p00 + track.p11 + dt * dt * (track.p22 + track.p33 + dt)
-    return bool(dx * dx + dy * dy < GATE * GATE * variance + allowance)
+    variance = track.p00 + track.p11 + 2.0 * dt * dt * (track.p22 + track.p33) + track.scatter_along
+    return bool(dx * dx + dy * dy < GATE * GATE * variance + allowance + 4.0 * track.length**2)
 
 
 @kernel
-def look_at_tracks(filter: Any, tables: Tables, sensor: Record, t: float, whole: bool) -> int:
+def look_at_tracks(
+    filter: Any, tables: Tables, sensor: Record, detections: int, t: float, whole: bool
+) -> int:
     """Predicts the tracks that the message bears on, fills in their views, and returns how many."""
-    settings, lone = tables.settings, tables.detections[0]
-    extent, allowance, count = max(settings.along, settings.across), math.inf, 0
-    if not whole and can_place(sensor):
-        noise = sensor.noise0, sensor.noise1, sensor.noise2
-        xx, _, yy = place_covariance(sensor, measured(lone), noise, lone.x, lone.y)
-        allowance = GATE * GATE * (xx + yy) + extent * extent
+    memory, lone, count = tables.memories[sensor.slot], tables.detections[0], 0
+    allowance, noise0, noise1 = math.inf, sensor.noise0, sensor.noise1
+    if not whole and detections == 1 and can_place(sensor) and not sensor.sweep_per_radian:
+        xx, _, yy = interface.position_noise(sensor, lone)
+        allowance = GATE * GATE * (xx + yy)
+    if detections:
+        noise0 = noise1 = 0.0
+        for n in range(detections):
+            noise0 += tables.detections[n].noise0 / detections
+            noise1 += tables.detections[n].noise1 / detections
     for row in range(tables.scene.tracks):
         track = tables.tracks[row]
-        if whole or (_is_near(track, lone, allowance, t - track.t) and is_alive(track)):
+        if (
+            (whole or _is_near(track, sensor, lone, allowance, t - track.t))
+            and is_alive(track)
+            and not is_lost(track)
+        ):
             advance(filter, tables, row, t)
-            view = tables.views[count]
-            view.row, view.seen = row, chance_of_seeing(track, sensor, tables.edges)
-            project(view, track, sensor, extent)
+            place(tables, sensor, tables.views[count], row)
+            project(tables.views[count], track, sensor, noise0, noise1)
             count += 1
+    if whole:
+        occlusion.grade_views(tables, sensor, count)
+    for n in range(count):
+        view = tables.views[n]
+        visibility.assess(sensor, memory, tables.tracks[view.row], view)
     return count
 
 
@@ -137,39 +109,38 @@ def index_detections(tables: Tables, sensor: Record, detections: int, views: int
     return grid.build(tables.spatial, detections, cell0, cell1, sensor.angles)
 
 
+@inline
+def just_seen(track: Record, sensor: Record, t: float) -> bool:
+    """Whether this sensor has already seen the track in this pass over it."""
+    recent = t - track.last_seen < sensor.dwell_time
+    return bool(recent and track.last_slot == sensor.slot and track.swept >> sensor.slot & 1)
+
+
 @kernel
 def find_candidates(
     tables: Tables, sensor: Record, index: grid.Grid, views: int, t: float, whole: bool
 ) -> None:
     """Gives each view its likeliest detections, and each detection its nearest host."""
-    pairs, detections, last = tables.pairs, tables.detections, 0
-    normaliser = sensor.detection_probability * _NORMALISERS[sensor.size]
+    pairs, detections, memory, last = tables.pairs, tables.detections, tables.memories[sensor.slot], 0
     for n in range(views):
         view = tables.views[n]
-        track, first = tables.tracks[view.row], last
-        found = grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)
+        track, first, heaviest = tables.tracks[view.row], last, 0.0
         taken = not whole and just_seen(track, sensor, t)
-        hosts, gate = (taken or is_confirmed(track)) and track.visible > 0.1, _gate_of(track)
-        height = normaliser * math.sqrt(view.per_d0 * view.per_d1 * view.per_d2)
-        if_missed, heaviest = 1.0 - track.visible * view.seen, 0.0
-        for k in range(found):
+        hosts, fault = taken or track.existence > 0.5, doppler_fault(memory, track)
+        odds = view.seen / (1.0 - track.existence * view.seen * view.in_view)
+        for k in range(grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)):
             number = tables.spatial.found[k]
             detection = detections[number]
-            distance = distance_of(view, innovation_of(view, sensor, detection))
-            if hosts:  # without a branch, whose outcome no processor could guess
-                detection.host = n if distance < detection.host_distance else detection.host
-                detection.host_distance = min(detection.host_distance, distance)
-            if not distance < gate * gate:
+            if detection.still and not is_confirmed(track):
                 continue
-            wide = math.exp(distance * (-0.5 / TAIL_VARIANCE))
-            tail = _TAIL_HEIGHTS[sensor.size] * wide
-            likelihood = (1.0 - TAIL_SHARE) * wide**16 + tail  # the power is TAIL_VARIANCE
-            if track.extended:
-                detection.extras += track.visible * track.extra_returns * height * likelihood
-            ratio = height * likelihood / (detection.background * if_missed)
-            if taken or ratio < LEAST_WEIGHT:
+            density, motion_ratio, doppler_right = likelihood(sensor, view, track, detection, fault)
+            distance = (detection.x - track.px) ** 2 + (detection.y - track.py) ** 2
+            if hosts and distance < detection.host_distance * track.length * track.width:
+                detection.host, detection.host_distance = n, distance / (track.length * track.width)
+            ratio = odds * density / detection.background
+            if taken or not ratio > LEAST_WEIGHT:
                 continue
-            weight, slot = min(track.visible * ratio, MAX_WEIGHT), last
+            weight, slot = min(track.existence * ratio, MAX_WEIGHT), last
             heaviest = max(heaviest, weight)
             if last - first < MAX_CANDIDATES:
                 last += 1
@@ -181,7 +152,7 @@ def find_candidates(
                     continue
             pair = pairs[slot]
             pair.detection, pair.weight = number, weight
-            pair.distance, pair.outlier = distance, tail / likelihood
+            pair.motion_ratio, pair.doppler_right = motion_ratio, doppler_right
         last = _keep_weighty(pairs, first, last, LEAST_SHARE * heaviest, detections)
         view.first, view.last = first, last
 
@@ -192,7 +163,7 @@ def _keep_weighty(pairs: Table, first: int, last: int, least: float, detections:
     kept = first
     for n in range(first, last):
         if pairs[n].weight >= least:
-            detections[pairs[n].detection].suitors += 1
+            detections[pairs[n].detection].candidacies += 1
             if kept != n:
                 pairs[kept] = pairs[n]
             kept += 1

@@ -48,12 +48,12 @@ def carry_ids(block: Table, before: Table, first_new_serial: int, t: float) -> N
             continue
         if orphan.serial < first_new_serial:
             handed_on = row < total and tracks[row].id == orphan.id
-            if handed_on or orphan.visible < settings.publish:
+            if handed_on or orphan.existence < settings.publish:
                 continue
         heir, nearest = -1, SAME_TRACK
-        for n in range(tracks_near(tables.spatial, index, orphan, settings, t, SAME_OBJECT)):
+        for n in range(tracks_near(tables, index, orphan, t, SAME_OBJECT)):
             candidate = tables.spatial.found[n]
-            _, in_position, in_velocity = separation(orphan, tracks[candidate], settings, t)
+            _, in_position, in_velocity = separation(orphan, tracks[candidate], tables, t)
             # A newborn's wide covariance makes it near to everything.
             distance = (
                 in_position + in_velocity + (0.0 if is_confirmed(tracks[candidate]) else 0.5 * SAME_TRACK)

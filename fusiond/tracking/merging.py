@@ -3,41 +3,54 @@
 import math
 from typing import Any
 
-from fusiond.filters.interface import read_gaussian, start, write_gaussian
+from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, Table, inline, kernel, row_of
+from fusiond.models import box, grid
 from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
 from fusiond.models.motion import AccelerationNoise, coast
-from fusiond.tracking import grid
+from fusiond.sensors.records import SECTORS
+from fusiond.tracking import parts, standstill, updating, visibility
 from fusiond.tracking.existence import is_alive, is_confirmed
-from fusiond.tracking.extent import join_part, outline, spread_of
 from fusiond.tracking.tables import Tables
 
-SPEED_TOLERANCE = 0.25  # m^2/s^2 between the parts of one object
-SAME_VELOCITY = 9.0  # squared Mahalanobis distances
+SAME_VELOCITY = 9.0  # squared Mahalanobis distances: 99% of two degrees of freedom, and 98% of four
 SAME_OBJECT = 12.0
-IN_SIGHT = 3.0  # for a track that was just hit, and so is not one to come back from hiding
-NEW_FOR = 0.5  # s
-PROBATION = 0.5  # of the time a track stood alone, that it must stay close before it is merged
-MAX_PROBATION = 1.5  # s
+SPEED_TOLERANCE = 0.06  # of the class's speed, between the parts of one object
+RESOLVED_HITS = 3  # by a sensor that resolves objects, after which a track is an object of its own
+MOST_CHECKS = 8  # for which two old tracks must stay together; objects that pass close have a past apart
+SIZE_RATIO = 1.6  # beyond which a lost track and a new one are different objects
+WIDEST_SEARCH = 5.0  # lengths, as the deviation of a lost track's position
 
 
 @inline
-def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
-    """The track's Gaussian carried on to t, leaving the track as it is."""
+def coasted(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
+    """The filter's Gaussian carried on to t, leaving the track as it is."""
     x, P = read_gaussian(track)
-    return coast(
-        x, P, AccelerationNoise(settings.accel_density, settings.accel_variance), max(t - track.t, 0.0)
-    )
+    if t <= track.t:
+        return x, P
+    noise = AccelerationNoise(settings.accel_density * track.agility, settings.accel_variance * track.agility)
+    return coast(x, P, noise, t - track.t)
 
 
 @kernel
-def separation(a: Record, b: Record, settings: Record, t: float) -> tuple[float, float, float]:
-    """Squared distances between two tracks: in outlines of `a`, in position errors and in velocity errors."""
-    (xa, A), (xb, B) = estimate_at(a, settings, t), estimate_at(b, settings, t)
+def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
+    """The same, mixed with the chance that it stands still."""
+    x, P = coasted(track, settings, t)
+    return (x, P) if track.moving > 0.999 or settings.single_object else standstill.blend(track, x, P)
+
+
+@kernel
+def separation(a: Record, b: Record, tables: Tables, t: float) -> tuple[float, float, float]:
+    """Squared distances between two tracks: in the size of one object, in position errors and in velocity errors."""
+    (xa, A), (xb, B) = estimate_at(a, tables.settings, t), estimate_at(b, tables.settings, t)
     d = add_scaled(xa, xb, -1.0)
     xx, xy, yy = A[0][0] + B[0][0], A[0][1] + B[0][1], A[1][1] + B[1][1]
-    body = outline(a, settings, 4.0 * (spread_of(a) + spread_of(b)))
-    slack = SPEED_TOLERANCE
+    if min(a.resolved_hits, b.resolved_hits) >= min(RESOLVED_HITS, b.hits):  # two bodies cannot overlap
+        (a_along, a_across), (b_along, b_across) = box.core(a), box.core(b)
+        body = box.oriented(a, max(a_along, b_along) ** 2, max(a_across, b_across) ** 2)
+    else:
+        body = parts.outline(a, 4.0 * b.scatter_along)
+    slack = (SPEED_TOLERANCE * tables.classes[a.class_number].speed) ** 2
     return (
         plane_distance(d[0], d[1], body[0] + xx, body[1] + xy, body[2] + yy),
         plane_distance(d[0], d[1], xx, xy, yy),
@@ -49,86 +62,125 @@ def separation(a: Record, b: Record, settings: Record, t: float) -> tuple[float,
 def enlist(tables: Tables, count: int, row: int, t: float) -> None:
     """Puts a track's position at t in the next place of the spatial index."""
     point, track = tables.spatial.loose[count], tables.tracks[row]
-    point.u, point.v, point.index = (
-        track.px + track.vx * (t - track.t),
-        track.py + track.vy * (t - track.t),
-        row,
-    )
+    ahead = track.moving * (t - track.t)
+    point.u, point.v, point.index = track.px + track.vx * ahead, track.py + track.vy * ahead, row
 
 
 @kernel
 def index_tracks(tables: Tables, count: int) -> grid.Grid:
-    settings = tables.settings
-    cell = 2.0 * max(settings.along, settings.across, 1.0)
+    cell = 3.0 * tables.classes[tables.settings.default_class].length
     return grid.build(tables.spatial, count, cell, 2.0 * cell, 0)
 
 
-@kernel
-def tracks_near(
-    spatial: Any, index: grid.Grid, track: Record, settings: Record, t: float, gate: float
-) -> int:
-    """Lists in `spatial.found` the enlisted tracks within an extent and this squared distance of `track`."""
-    x, P = estimate_at(track, settings, t)
-    extent = max(settings.along, settings.across)
+@inline
+def tracks_near(tables: Tables, index: grid.Grid, track: Record, t: float, gate: float) -> int:
+    """Lists in `spatial.found` the enlisted tracks within its reach and this squared distance of `track`."""
+    x, P = coasted(track, tables.settings, t)
+    extent = box.reach(track)[0] + 2.0 * math.sqrt(track.scatter_along)
     reach_x, reach_y = extent + math.sqrt(gate * P[0][0]), extent + math.sqrt(gate * P[1][1])
-    return grid.gather(spatial, index, x[0], x[1], reach_x, reach_y)
+    return grid.gather(tables.spatial, index, x[0], x[1], reach_x, reach_y)
 
 
 @inline
-def _is_duplicate(senior: Record, junior: Record, settings: Record, t: float) -> bool:
-    in_outlines, in_position, in_velocity = separation(senior, junior, settings, t)
-    new = t - junior.confirmed_at < NEW_FOR
-    if new and junior.born >= senior.last_seen and in_position + in_velocity < SAME_OBJECT:
-        return True  # the object has come back from hiding
-    # A track that has just grown from an object's scattered returns may have any velocity.
-    same_velocity = in_velocity < SAME_VELOCITY or (new and (senior.extended or junior.extended))
-    # A hidden track's wide covariance must not swallow the neighbour that hides it.
-    both_seen = min(senior.visible, junior.visible) > 0.5 or (new and junior.born >= senior.last_seen)
-    return bool(both_seen and same_velocity and in_outlines < 1.0)
+def _could_return_as(senior: Record, junior: Record) -> bool:
+    """Whether the newer track began after the older was last seen, and is of the same sort of object."""
+    if junior.born <= senior.last_seen:
+        return False
+    if senior.votes > 0.0 and junior.votes > 0.0:
+        longer = max(senior.length, junior.length) / min(senior.length, junior.length)
+        return bool(longer < SIZE_RATIO or senior.class_number == junior.class_number)
+    return True
 
 
 @kernel
-def _take_over(filter: Any, senior: Record, state: Table, junior: Record, settings: Record) -> None:
-    if senior.visible > 0.5:  # each follows a part of the object
-        offset = add_scaled(estimate_at(junior, settings, senior.t)[0], read_gaussian(senior)[0], -1.0)
-        join_part(filter, senior, state, offset[0], offset[1])
-    else:
-        x, P = read_gaussian(junior)
-        write_gaussian(senior, x, P)
-        senior.t, senior.last_seen, senior.last_slot = junior.t, junior.last_seen, junior.last_slot
-        senior.visible, senior.hidden, senior.missed = junior.visible, junior.hidden, junior.missed
-        start(filter, senior, state)
+def _resume(tables: Tables, senior_row: int, junior_row: int) -> None:
+    """The older track goes on from the newer one's estimate."""
+    senior, junior = tables.tracks[senior_row], tables.tracks[junior_row]
+    sensor, memory = tables.sensors[junior.first_slot], tables.memories[junior.first_slot]
+    if visibility.is_regular(senior, sensor) and memory.period > 0.0 and senior.floor == 0.0:
+        misses = int(min((junior.born - senior.last_seen) / memory.period - 0.5, visibility.MOST_MISSES))
+        visibility.learn_gap(sensor, memory, senior, junior.first_cell // SECTORS, misses)
+    junior.serial, junior.id, junior.born, junior.confirmed_at = (
+        senior.serial,
+        senior.id,
+        senior.born,
+        senior.confirmed_at,
+    )
+    junior.sensors |= senior.sensors
+    junior.hits, junior.floor = junior.hits + senior.hits, senior.floor
+    junior.resolved_hits += senior.resolved_hits
+    junior.first_x, junior.first_y = senior.first_x, senior.first_y
+    tables.tracks[senior_row] = junior
+    target: Table = row_of(tables.states, senior_row)
+    for column, value in enumerate(row_of(tables.states, junior_row)):
+        target[column] = value
+
+
+@kernel
+def _join(filter: Any, tables: Tables, row: int, junior: Record) -> None:
+    """Each track has followed a part of the object."""
+    senior = tables.tracks[row]
+    if senior.resolved_hits < RESOLVED_HITS:
+        dx, dy, _, _ = add_scaled(
+            coasted(junior, tables.settings, senior.t)[0], read_gaussian(senior)[0], -1.0
+        )
+        share = 0.25 if senior.scatter_along > 0.0 else 0.5
+        parts.assume_scatter(senior)
+        senior.scatter_along = max(senior.scatter_along, junior.scatter_along, 0.25 * (dx * dx + dy * dy))
+        senior.extra_returns = max(senior.extra_returns, 2.0 * parts.HABITUAL)
+        updating.shift(filter, tables, row, share * dx, share * dy)
     senior.sensors |= junior.sensors
     senior.swept |= junior.swept
-    junior.visible = junior.hidden = 0.0
+
+
+@kernel
+def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: float) -> None:
+    tracks, senior = tables.tracks, tables.tracks[row]
+    in_sight, heir, nearest = senior.last_seen == t, -1, SAME_OBJECT
+    if senior.p00 + senior.p11 > 2.0 * (WIDEST_SEARCH * box.reach(senior)[0]) ** 2 + 10.0 * senior.precision:
+        return
+    for k in range(tracks_near(tables, index, senior, t, 2.0 if in_sight else SAME_OBJECT)):
+        other = tables.spatial.found[k]
+        junior = tracks[other]
+        if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
+            continue
+        in_body, in_position, in_velocity = separation(senior, junior, tables, t)
+        if junior.confirmed_at > tables.scene.merged_at and _could_return_as(senior, junior):
+            if min(in_position, SAME_OBJECT * in_body) + in_velocity < nearest:
+                heir, nearest = other, min(in_position, SAME_OBJECT * in_body) + in_velocity
+            continue
+        # A hidden track's wide covariance must not swallow the neighbour that hides it.
+        both_seen = max(senior.p00 + senior.p11, junior.p00 + junior.p11) < 6.0 * max(
+            senior.precision, junior.precision
+        )
+        # A track that has just grown from an object's scattered returns may have any velocity.
+        same_velocity = in_velocity < SAME_VELOCITY or (
+            junior.confirmed_at > tables.scene.merged_at and senior.scatter_along > 0.0
+        )
+        if both_seen and same_velocity and in_body < 1.0 and senior.existence > 0.5:
+            junior.close_checks += 2
+            if junior.close_checks > min(junior.hits // 4, MOST_CHECKS):
+                if junior.resolved_hits > senior.resolved_hits + 1 and senior.resolved_hits < RESOLVED_HITS:
+                    _resume(tables, row, other)
+                else:
+                    _join(filter, tables, row, junior)
+                junior.existence = 0.0
+    if heir >= 0:
+        _resume(tables, row, heir)
+        tracks[heir].existence = 0.0
 
 
 @kernel
 def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
-    scene, settings, tracks, count = tables.scene, tables.settings, tables.tracks, 0
+    scene, tracks, count = tables.scene, tables.tracks, 0
     for row in range(scene.tracks):
         if is_confirmed(tracks[row]) and is_alive(tracks[row]):
+            tracks[row].close_checks = max(tracks[row].close_checks - 1, 0)
             enlist(tables, count, row, t)
             count += 1
     index = index_tracks(tables, count)
     for n in range(count):
         row = tables.spatial.loose[n].index
-        senior = tracks[row]
-        if not is_alive(senior):
-            continue
-        gate = IN_SIGHT if senior.last_seen == t and not senior.extended else SAME_OBJECT
-        for k in range(tracks_near(tables.spatial, index, senior, settings, t, gate)):
-            other = tables.spatial.found[k]
-            junior = tracks[other]
-            if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
-                continue
-            if not _is_duplicate(senior, junior, settings, t):
-                continue
-            if not 0.0 <= t - junior.close_until < NEW_FOR:
-                junior.close_since = t
-            junior.close_until = t
-            # Objects that pass close by have a past apart; duplicates have none.
-            apart = junior.close_since - junior.confirmed_at - NEW_FOR
-            if t - junior.close_since >= min(PROBATION * apart, MAX_PROBATION):
-                _take_over(filter, senior, row_of(tables.states, row), junior, settings)
+        if is_alive(tracks[row]):
+            _merge_near(filter, tables, index, row, t)
     scene.merged_at = t

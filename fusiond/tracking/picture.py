@@ -1,38 +1,76 @@
 """Reads the confirmed tracks out."""
 
-from fusiond.jit import Table
-from fusiond.tracking.existence import aged, is_confirmed, is_current
+from fusiond.jit import Record, Table, inline
+from fusiond.models.algebra import Matrix, Vector, atan2, dot, times, wrap
+from fusiond.sensors.view import as_published
+from fusiond.tracking.existence import is_confirmed, is_current, survival
 from fusiond.tracking.merging import estimate_at
+from fusiond.tracking.tables import Tables
+
+# A coasting track is withheld once its deviation is so many times that after its last hit, plus its width.
+VAGUE, VAGUE_WIDTHS = 3.0, 0.5
 
 
-def draw(block: Table, t: float) -> int:
-    """Writes the tracks fit to publish to `tables.drawn`, as at time t. Returns how many."""
-    tables = block[0]
-    settings, memories, drawn = tables.settings, tables.memories, 0
+@inline
+def _existence(tables: Tables, track: Record, t: float) -> float:
+    return float(track.existence * track.real * survival(tables.scene, max(t - track.t, 0.0)))
+
+
+@inline
+def _is_fit(tables: Tables, track: Record, t: float) -> bool:
+    settings = tables.settings
+    if not is_confirmed(track) or settings.single_object:
+        return is_confirmed(track)
+    variance = track.moving * 0.5 * (track.p00 + track.p11)
+    placed = variance < VAGUE**2 * track.precision + (VAGUE_WIDTHS * track.width) ** 2
+    return (
+        placed
+        and _existence(tables, track, t) >= settings.publish
+        and is_current(track, settings, tables.memories, t)
+    )
+
+
+@inline
+def _turned(shift: Record, x: Vector, P: Matrix) -> tuple[Vector, Matrix]:
+    """R x and R P R', with the shift's move."""
+    c, s = shift.cos, shift.sin
+    R = (c, -s, 0.0, 0.0), (s, c, 0.0, 0.0), (0.0, 0.0, c, -s), (0.0, 0.0, s, c)
+    turned = (
+        times(R, times(P, R[0])),
+        times(R, times(P, R[1])),
+        times(R, times(P, R[2])),
+        times(R, times(P, R[3])),
+    )
+    return (*as_published(shift, x[0], x[1]), dot(R[2], x), dot(R[3], x)), turned
+
+
+def draw(block: Table, newest: float, t: float, as_sent: bool) -> int:
+    """Writes the tracks fit to publish at `newest` to `tables.drawn`, as at time t. Returns how many.
+
+    They are in the frame of the poses `as_sent`, or else in the engine's.
+    """
+    tables, drawn = block[0], 0
+    shift = tables.shift
+    shifted = as_sent and (shift.x != 0.0 or shift.y != 0.0 or shift.yaw != 0.0)
     for row in range(tables.scene.tracks):
         track = tables.tracks[row]
-        if not is_confirmed(track):
+        if not _is_fit(tables, track, newest):
             continue
-        existence = aged(track, settings, max(t - track.t, 0.0))[0]
-        if settings.single_object or (
-            existence >= settings.publish and is_current(track, settings, memories, t)
-        ):
-            x, P = estimate_at(track, settings, t)
-            shown, cov = tables.drawn[drawn], tables.drawn[drawn].cov
-            shown.px, shown.py, shown.vx, shown.vy = x
-            cov[0], cov[1], cov[2], cov[3] = P[0]
-            cov[4], cov[5], cov[6], cov[7] = P[1]
-            cov[8], cov[9], cov[10], cov[11] = P[2]
-            cov[12], cov[13], cov[14], cov[15] = P[3]
-            shown.id, shown.existence, shown.sensors = track.id, existence, track.sensors
-            shown.age, shown.last_seen = t - track.born, track.last_seen
-            shown.length, shown.width, shown.height, shown.moving, shown.class_probability = (
-                2.0,
-                1.0,
-                1.5,
-                1.0,
-                1.0,
-            )
-            tables.drawn_rows[drawn] = row
-            drawn += 1
+        x, P = estimate_at(track, tables.settings, t)
+        if shifted:
+            x, P = _turned(shift, x, P)
+        shown, cov = tables.drawn[drawn], tables.drawn[drawn].cov
+        shown.px, shown.py, shown.vx, shown.vy = x
+        cov[0], cov[1], cov[2], cov[3] = P[0]
+        cov[4], cov[5], cov[6], cov[7] = P[1]
+        cov[8], cov[9], cov[10], cov[11] = P[2]
+        cov[12], cov[13], cov[14], cov[15] = P[3]
+        shown.id, shown.existence, shown.sensors = track.id, _existence(tables, track, t), track.sensors
+        shown.age, shown.last_seen, shown.moving = t - track.born, track.last_seen, track.moving
+        shown.length, shown.width, shown.height = track.length, track.width, track.height
+        shown.pz = track.pz if track.pz == track.pz else tables.ground + 0.5 * track.height
+        shown.yaw = wrap(atan2(track.heading_y * 1.0, track.heading_x * 1.0) + shifted * shift.yaw)
+        shown["class"], shown.class_probability = track.class_number, track.class_probability
+        tables.drawn_rows[drawn] = row
+        drawn += 1
     return drawn

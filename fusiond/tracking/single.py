@@ -2,34 +2,52 @@
 
 from typing import Any
 
-from fusiond.filters.interface import update
-from fusiond.jit import Record, inline, kernel, row_of
+from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
-from fusiond.tracking.birth import start_track
+from fusiond.sensors import doppler
+from fusiond.tracking import gating, standstill, updating
+from fusiond.tracking.birth import confirm, start_track
 from fusiond.tracking.correction import count_innovation
-from fusiond.tracking.detections import measured
-from fusiond.tracking.existence import advance, confirm, note_hit
-from fusiond.tracking.gating import distance_of, innovation_of, noise_of, project
+from fusiond.tracking.description import describe
+from fusiond.tracking.existence import ESTABLISHED_HITS, advance
+from fusiond.tracking.likelihood import innovation, third_column
 from fusiond.tracking.tables import Tables
 
-MAX_SPEED = 1e5  # m/s
+MAX_SPEED = 1e4  # times the speed of its class
 
 
 @inline
-def _is_sound(track: Record) -> bool:
+def _is_sound(tables: Tables, track: Record) -> bool:
     """With no gate, a wild detection can throw a filter so far that rounding ruins its covariance."""
     positive = track.p00 > 0.0 and track.p11 > 0.0 and track.p22 > 0.0 and track.p33 > 0.0
-    return bool(positive and abs(track.vx) + abs(track.vy) < MAX_SPEED)
+    return bool(
+        positive and abs(track.vx) + abs(track.vy) < MAX_SPEED * tables.classes[track.class_number].speed
+    )
 
 
 @kernel
 def _correct(filter: Any, tables: Tables, sensor: Record, detection: Record) -> None:
-    track, view, memory = tables.tracks[0], tables.views[0], tables.memories[sensor.slot]
-    project(view, track, sensor, 0.0)
-    y = innovation_of(view, sensor, detection)
-    count_innovation(track, view, sensor, memory, y, distance_of(view, y))
-    update(filter, track, row_of(tables.states, 0), sensor, measured(detection), noise_of(track, sensor), 1.0)
-    note_hit(track, sensor, memory)
+    track, view, memory, row = (
+        tables.tracks[0],
+        tables.views[0],
+        tables.memories[sensor.slot],
+        tables.scene.tracks - 1,
+    )
+    gating.place(tables, sensor, view, row)
+    gating.project(view, track, sensor, sensor.noise0, sensor.noise1)
+    y, third = innovation(sensor, view, track, detection), 0.0
+    if sensor.size > 2:
+        error, variance = third_column(sensor, view, track, detection, y)
+        third = error / variance**0.5
+    if track.hits >= ESTABLISHED_HITS:
+        count_innovation(sensor, memory, y, third, 1.0)
+    memory.associated += detection.returns
+    rate = detection.z2 + doppler.unfold(sensor, y.y2) - y.y2 if sensor.fold else detection.z2
+    updating.fuse(filter, tables, row, sensor, detection, 1.0, 1.0, (rate, detection.noise2, 1.0))
+    track.moving = 1.0 - standstill.at_rest(track)
+    describe(filter, tables, row, sensor, detection, 1.0)
+    track.hits, track.sensors, track.last_seen = track.hits + 1, track.sensors | 1 << sensor.slot, track.t
+    tables.owners[detection.row] = track.serial
 
 
 @kernel
@@ -37,11 +55,15 @@ def follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t: 
     scene, track = tables.scene, tables.tracks[0]
     for n in range(detections):
         detection = tables.detections[n]
+        detection.birth = 0.0
+        if detection.still:
+            continue
         if scene.tracks:
             advance(filter, tables, scene.tracks - 1, t)
-            if _is_sound(track):
+            if _is_sound(tables, track):
                 _correct(filter, tables, sensor, detection)
-            scene.tracks = _is_sound(track)
+            scene.tracks = _is_sound(tables, track)
         if not scene.tracks and can_place(sensor) and sensor.starts_tracks:
             start_track(filter, tables, sensor, detection, t, 1.0)
+            track.real = 1.0
             confirm(track, scene)

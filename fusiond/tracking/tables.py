@@ -2,178 +2,184 @@
 
 from typing import TypeAlias
 
-import numpy as np
-
+from fusiond.config.classes import MAX_CLASSES
 from fusiond.config.sensors import MAX_CORNERS, MAX_POLYGONS
 from fusiond.filters.interface import ESTIMATE_FIELDS
 from fusiond.jit import MATRIX, Record
 from fusiond.messages import MAX_DETECTIONS, MAX_SENSORS, MAX_TRACKS, TRACK_ROW
-from fusiond.models.measurement import LOOK
+from fusiond.models.box import BOX_FIELDS
+from fusiond.models.classes import CLASS, CLASS_FIELDS
+from fusiond.models.grid import INDEX
+from fusiond.models.records import record
+from fusiond.sensors.records import DETECTION, EDGE, RINGS, SECTORS, SENSOR
 
-RINGS, SECTORS = 28, 32  # of a sensor's clutter map
-BEARINGS = 64
 MAX_CANDIDATES = 8  # detections weighed for one track
-MAX_CELL_BITS = 17  # of a spatial index
-MAX_FOUND = 128  # points that one spatial query returns
-
-
-def _record(*fields: tuple[object, ...], **names_by_type: str) -> np.dtype[np.void]:
-    scalars = [(name, kind) for kind, names in names_by_type.items() for name in names.split()]
-    return np.dtype([*fields, *scalars], align=True)
-
+PATCHES = 1024  # in a sensor's map of clutter in the world
+DOPPLER_BINS = 32
+RUNS, OCCLUSIONS, GRADES, QUADRANTS = 10, 4, 3, 4  # classes of a look at a track; see visibility.py
+BEARINGS = 512  # of the shadows that tracks cast
+LAGS = 64  # messages over which a part of a sweep may come round again
 
 # What a rewind restores: SCENE, TRACK, the filter's state rows and MEMORY.
 
-SCENE = _record(
+SCENE = record(
     ("tracks", "i8"),  # rows in use, in order of birth
     ("next_serial", "i8"),
     ("confirmed", "i8"),  # as of the last retirement
     ("newly_confirmed", "i8"),
     ("retired_at", "f8"),
     ("merged_at", "f8"),
+    ("deaths", "f8"),  # of established tracks in view, over the next
+    ("lived", "f8"),  # s, summed over tracks
+    ("leave_rate", "f8"),  # 1/s
+    ("log_agility", "f8", MAX_CLASSES),  # learnt, on top of each class's own
 )
 
-TRACK = _record(
+TRACK = record(
     *ESTIMATE_FIELDS,
-    ("t", "f8"),  # of the estimate and of the two probabilities below
-    ("visible", "f8"),  # probability that the object exists and can be detected
-    ("hidden", "f8"),  # probability that it exists but is occluded
-    ("floor", "f8"),  # the track is retired when their sum falls to this
+    ("t", "f8"),  # of the estimate and of the probabilities
+    ("existence", "f8"),  # probability that something is there to cause detections
     ("id", "i8"),  # 0 until confirmed
     ("born", "f8"),
     ("confirmed_at", "f8"),  # infinite while tentative
     ("last_seen", "f8"),
-    ("close_since", "f8"),  # since when it has looked like an older track's duplicate
-    ("close_until", "f8"),
+    ("still_x", "f8"),  # where it is if it stands still
+    ("still_y", "f8"),
+    ("first_x", "f8"),  # its first detection
+    ("first_y", "f8"),
     # One bit a sensor:
     ("sensors", "i8"),  # has seen it
-    ("swept", "i8"),  # has seen it in the sweep of single detections still open
-    ("missed", "i8"),  # has missed it since it was last seen
-    ("doubted", "i8"),  # missed it, then another sensor saw it
-    ("blocked", "i8"),  # did so twice running
-    *((f"spread_{axes}", "f4") for axes in ("xx", "xy", "yy")),  # m^2, of its returns about its centre
-    ("extra_returns", "f4"),  # running mean, per sweep
-    *((f"pull{i}", "f4") for i in range(4)),  # H' y / S of the last outlier
-    ("wary", "i1"),  # hits for which that outlier is remembered
-    ("extended", "i1"),  # it gives several returns a sweep
-    ("fused_returns", "i1"),  # extra ones, in its last sweep
+    ("regular", "i8"),  # has seen it more than by chance
+    ("swept", "i8"),  # has seen it in the sweep still open
+    ("moving", "f8"),  # probability
+    ("still_variance", "f8"),  # m^2 on each axis
+    ("floor", "f4"),  # the track is retired when its existence falls to this
+    ("real", "f4"),  # probability that what is there is an object, and no recurring false detection
+    ("confidence", "f4"),  # log odds of that, from its detections alone
+    ("unrefuted", "f4"),  # likelihood of the looks that never saw it, if it is real
+    ("precision", "f4"),  # m^2: the variance of its position after its last hit
+    ("drift_x", "f4"),  # running mean of its innovations, in deviations
+    ("drift_y", "f4"),
+    ("doppler_fault", "f4"),  # running share of its range rates that were wrong
+    ("extra_returns", "f4"),  # running mean, for each sweep
+    ("first_count", "f4"),  # how much its first detection counted as clutter
+    ("gap_occlusion", "f4"),  # mean over the looks since it was last seen
+    *BOX_FIELDS,
+    *CLASS_FIELDS,
+    ("resolved_hits", "i4"),  # by sensors that resolve objects
+    ("close_checks", "i4"),  # running, for which it has looked like an older track's duplicate
+    ("first_cell", "i2"),
+    ("first_slot", "i1"),
     ("last_slot", "i1"),
+    ("refuter", "i1"),  # the slot that `unrefuted` is from
+    ("scored", "i1"),  # its confidence comes from a detector's scores
+    ("corroborated", "i1"),  # sensors of two kinds have seen it
+    ("fused_returns", "i1"),  # extra ones, in its last sweep
+    ("has_height", "i1"),
+    ("misses", "i1", MAX_SENSORS),  # by each sensor since it last saw the track
 )
 
-MEMORY = _record(
+POLAR_MAP = record(("total", "f8"), ("rings", "f8", RINGS), ("cells", "f4", RINGS * SECTORS))
+PATCH = record(i4="key", f4="count since split_at")  # the last two are in looks
+WEIGHT = record(f4="value information")  # of a logistic regression
+MOMENTS = record(f8="count mean square")
+
+# What is learnt of one sensor.
+MEMORY = record(
     ("sweeps", "i8"),
     ("swept_at", "f8"),  # start of its latest sweep
     ("heard_at", "f8"),
-    ("open_detections", "i8"),  # single detections in that sweep
+    ("settled_at", "f8"),  # end of its first few sweeps
+    ("open_messages", "i8"),  # in that sweep, if they are single detections or parts
     ("period", "f8"),  # 0 until known
-    ("looks", "f8"),  # sweeps in the clutter map; this and the next five fade together
-    ("clutter", "f8"),
-    ("samples", "f8"),  # detections that sized the area they come from
-    ("ring_sum", "f8"),
-    ("centre_x", "f8"),
-    ("centre_y", "f8"),
-    ("x", "f8"),  # where it last was
-    ("y", "f8"),
-    ("frontier", "f8"),  # m
-    ("recent_frontier", "f8"),  # since the last fading
-    # Of tracks past another sensor's frontier, and past its own:
-    ("frontier_expected", "f8", 2),  # hits, if they were all still there
-    ("frontier_shortfall", "f8", 2),  # how many of those it did not get
+    ("scans", "i8"),
+    ("sector_masks", "u8", LAGS),  # of its last scans: a bit for each bearing that had a detection
+    ("recurrence", "f4", LAGS),  # of those bits, by lag
+    ("parts", "i8"),  # scans that make up a sweep
+    ("looks", "f8"),  # sweeps counted in the maps; all of them fade together
+    ("clutter", POLAR_MAP),
+    ("births", POLAR_MAP),
+    ("all_rings", "f8", RINGS),  # detections of any origin
+    ("all_count", "f8"),
+    ("patches", PATCH, PATCHES),
+    ("doppler_counts", "f4", DOPPLER_BINS),
+    ("doppler_total", "f8"),
+    ("doppler_wrong", "f8"),  # range rates that contradicted their track, of the next
+    ("doppler_checked", "f8"),
+    ("by_run", WEIGHT, RUNS),
+    ("by_occlusion", WEIGHT, OCCLUSIONS),
+    ("by_ring", WEIGHT, RINGS),
+    ("by_grade", WEIGHT, GRADES),
+    ("coverage", "f4", RINGS * QUADRANTS),  # recent hits on confirmed tracks
+    ("all_scores", MOMENTS),
+    ("false_scores", MOMENTS),
+    ("tracked_scores", MOMENTS),
+    ("noise_scales", "f8", GRADES),  # less one
     ("bias_sum", "f8", 3),  # this and the last line: see SensorReport
-    ("cells", "f4", RINGS * SECTORS),
     f8="detections ignored associated innovations nis_sum chances chances_taken unborn",
 )
 
 # What the configuration sets.
 
-SETTINGS = _record(
+SETTINGS = record(
     ("next_id", "i8"),  # here because a rewind must not take it back
-    ("single_object", "i8"),
-    ("max_tracks", "i8"),
-    f8="max_coast leave_rate confirm publish speed_variance along across accel_density accel_variance",
+    i8="single_object max_tracks default_class class_count",
+    f8="max_coast mean_lifetime confirm publish accel_density accel_variance",
 )
-
-SENSOR = _record(
-    *((name, LOOK[name]) for name in LOOK.names or ()),
-    ("slot", "i8"),
-    ("starts_tracks", "i8"),
-    ("trusted_range", "f8"),
-    ("nearest_known", "i8"),  # whether the next has been worked out for this message
-    ("nearest", "f8", BEARINGS),  # m to the nearest confirmed track on each bearing
-    ("first_edge", "i8"),  # its excluded polygons, in `Tables.edges`
-    ("last_edge", "i8"),
-    ("clutter_per_scan", "f8"),  # NaN when unknown
-    ("area", "f8"),  # m^2 in view; infinite when unknown
-    ("cell_areas", "f4", RINGS * SECTORS),
-    f8="mount_x mount_y mount_yaw min_range max_range cos_half_angle detection_probability"
-    " noise0 noise1 noise2 gain0 gain1 gain2",
-)
-
-EDGE = _record(f8="x0 y0 x1 y1", i8="closes")  # `closes` marks a polygon's last edge
+SHIFT = record(f8="x y yaw cos sin")  # from the engine's frame to that of the poses
 
 # Scratch space for one scan.
 
-DETECTION = _record(
-    ("background", "f8"),  # density of clutter and new objects, per unit of measurement
-    ("birth", "f8"),  # probability of a new object, if no track accounts for it
-    ("crowding", "f8"),  # clutter per m^2 here
-    ("claims", "f8"),  # sum of the tracks' messages
-    ("explained", "f8"),  # probability that a track accounts for it
-    ("accounted", "f8"),  # the same for confirmed tracks alone
-    ("extras", "f8"),  # density here of the further returns of extended objects
-    ("host_distance", "f8"),
-    ("host", "i4"),  # the nearest view of which it might be an extra return, or -1
-    ("started", "i4"),  # the track it started, or -1
-    ("suitors", "i4"),  # tracks that have it as a candidate
-    ("cell", "i4"),  # of the clutter map
-    f8="z0 z1 z2 x y",  # the measurement; its position in the tracks' frame
-)
-
-# A track as the scanning sensor would see it, with S = L D L'.
-VIEW = _record(
+# A track as the scanning sensor would see it.
+VIEW = record(
     ("row", "i4"),
     ("first", "i4"),  # its candidates, in `Tables.pairs`
     ("last", "i4"),
-    ("contested", "i4"),  # the nth view holds here the number of the nth that shares a detection
-    ("seen", "f8"),  # probability that the sensor sees the object if it is visible
-    f8="z0 z1 z2 reach0 reach1 l10 l20 l21 per_d0 per_d1 per_d2",
+    ("cell", "i4"),  # of the polar maps
+    ("occlusion", "i4"),
+    ("in_view", "i4"),
+    ("seen", "f8"),  # probability that the sensor detects it
+    ("usually_seen", "f8"),  # the same for an object that it has just detected
+    ("range", "f8"),
+    ("bearing", "f8"),
+    ("reach0", "f8"),  # of the search for its candidates
+    ("reach1", "f8"),
+    f8="z0 z1 z2"  # h(x)
+    " h00 h01 h10 h11"  # the derivatives of its first two columns by position
+    " s00 s10 s11 s20 s21 s22"  # H P H'
+    " still0 still1",  # h at the still position, less h(x)
 )
 
-PAIR = _record(
+PAIR = record(
     ("weight", "f8"),  # likelihood ratio against the track being missed and the detection being background
     ("claim", "f8"),  # message from track to detection
     ("probability", "f8"),
-    ("distance", "f8"),  # squared Mahalanobis
-    ("outlier", "f8"),  # probability that the error is from the heavy tail
+    ("motion_ratio", "f8"),  # likelihood for moving against still
+    ("doppler_right", "f8"),  # probability
     ("detection", "i8"),
 )
 
-POINT = _record(f8="u v", i4="index cell")
-
-
-_POINTS = max(MAX_TRACKS, MAX_DETECTIONS)
-
-# Storage for a spatial index.
-INDEX = _record(
-    ("loose", POINT, _POINTS),  # filled by the caller
-    ("points", POINT, _POINTS),  # sorted by cell
-    ("starts", "i4", (1 << MAX_CELL_BITS) + 1),  # of each cell's points
-    ("found", "i4", MAX_FOUND),
-)
-
 # One record holds them all, so that kernels hand each other a single pointer; an array is seven words.
-TABLES = _record(
+TABLES = record(
     ("settings", SETTINGS),
+    ("shift", SHIFT),
+    ("ground", "f8"),  # the platform's z, on which a box stands until its own is measured
+    ("classes", CLASS, MAX_CLASSES),
     ("sensors", SENSOR, MAX_SENSORS),
+    ("stand_in", SENSOR),  # for a measurement that is fused in another form than it came in
     ("memories", MEMORY, MAX_SENSORS),
     ("scene", SCENE),
     ("tracks", TRACK, MAX_TRACKS),
     ("states", MATRIX),  # the filter's rows lie elsewhere, as their size depends on its settings
     ("detections", DETECTION, MAX_DETECTIONS),
     ("views", VIEW, MAX_TRACKS),
+    ("missed", VIEW),  # of a track that an ending sweep did not see
+    ("contested", "i4", MAX_TRACKS),  # views that share a candidate with another
     ("pairs", PAIR, MAX_TRACKS * MAX_CANDIDATES),
+    ("shadows", "f4", (2, BEARINGS)),  # m to the nearest track's middle, and to any part of one
     ("spatial", INDEX),
-    ("edges", EDGE, MAX_SENSORS * MAX_POLYGONS * MAX_CORNERS),
+    ("edges", EDGE, 2 * MAX_SENSORS * MAX_POLYGONS * MAX_CORNERS),
+    ("owners", "i8", MAX_DETECTIONS),  # for each row of a scan, the serial of the track that took it, or -1
     ("drawn", TRACK_ROW, MAX_TRACKS),  # the picture
     ("drawn_rows", "i8", MAX_TRACKS),
 )

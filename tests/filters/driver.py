@@ -50,7 +50,7 @@ def make_look(sensor, size=None, x=0.0, y=0.0, yaw=0.0, vx=0.0, vy=0.0):
 
 def prepare(settings, x, P, looks, steps, hits=10, record=True):
     estimator = build_estimator(load_config({"filter": settings}).filter)
-    track = np.array([(*x, *np.asarray(P)[UPPER], 1, hits)], TRACK)
+    track = np.array([(*x, *np.asarray(P)[UPPER], 1, hits, 1.0)], TRACK)
     length = len(steps) if record else 0
     # The tracker reuses rows, so a filter may rely on nothing that it finds there.
     state = np.full(estimator.state_size, np.nan)

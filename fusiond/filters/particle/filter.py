@@ -143,8 +143,8 @@ def _populate(filter: Particles, track: Record, state: Table, cloud: Table) -> N
 
 
 @kernel
-def _store_noise(motion: Motion, dt: float, stored: Table) -> None:
-    wide.store(stored, wide.ZERO, motion_noise(motion, dt, turn_kept(motion, dt)))
+def _store_noise(motion: Motion, dt: float, agility: float, stored: Table) -> None:
+    wide.store(stored, wide.ZERO, motion_noise(motion, dt, turn_kept(motion, dt), agility))
 
 
 @kernel
@@ -266,6 +266,13 @@ def start(filter: Particles, track: Record, state: Table) -> None:
     state[FURTHER], state[FURTHER + 1] = filter.motion.initial
 
 
+@implements(interface.translate, Particles)
+def translate(filter: Particles, state: Table, dx: float, dy: float) -> None:
+    for n in range(int(state[COUNT])):
+        state[CLOUD + n] += dx
+        state[CLOUD + len(filter.ancestors) + n] += dy
+
+
 @implements(interface.predict, Particles)
 def predict(filter: Particles, track: Record, state: Table, dt: float) -> None:
     motion = filter.motion
@@ -278,13 +285,13 @@ def predict(filter: Particles, track: Record, state: Table, dt: float) -> None:
         _populate(filter, track, state, cloud)
     count = int(state[COUNT])
     if state[OWED]:
-        _store_noise(motion, state[OWED], filter.stored)
+        _store_noise(motion, state[OWED], track.agility, filter.stored)
         _spread(filter, cloud, count)
     advance(cloud, count, motion, dt)
     state[OWED] = dt
     x, P = moments(cloud, cloud[-1, :count], particle(cloud, 0))
     wide_x, wide_P = widen(motion, x, P)
-    x, P = wide.narrow(wide_x, wide.add_matrix(wide_P, motion_noise(motion, dt, 1.0), 1.0))
+    x, P = wide.narrow(wide_x, wide.add_matrix(wide_P, motion_noise(motion, dt, 1.0, track.agility), 1.0))
     write_gaussian(track, x, P)
 
 
@@ -315,7 +322,7 @@ def _update_cloud(filter: Particles, track: Record, state: Table, look: Record, 
     if moves:
         copy(cloud, filter.clouds[1], size, count)
     if owed:
-        _store_noise(filter.motion, owed, filter.stored)
+        _store_noise(filter.motion, owed, track.agility, filter.stored)
         wide.cholesky(filter.stored, size, filter.columns)
         _propose(filter, cloud, count, look, detection)
         state[OWED] = 0.0

@@ -4,10 +4,22 @@ import math
 from typing import NamedTuple
 
 from fusiond.jit import Record, inline, kernel
+from fusiond.messages import MAX_DETECTIONS, MAX_TRACKS
 from fusiond.models.algebra import wrap
-from fusiond.tracking.tables import MAX_CELL_BITS
+from fusiond.models.records import record
 
 MAX_VISITS = 2048  # points that one query looks at, so that a pile of them costs linear time
+MAX_FOUND = 128  # points that one query returns
+MAX_CELL_BITS = 17
+_POINTS = max(MAX_TRACKS, MAX_DETECTIONS)
+
+POINT = record(f8="u v", i4="index cell")
+INDEX = record(
+    ("loose", POINT, _POINTS),  # filled by the caller
+    ("points", POINT, _POINTS),  # sorted by cell
+    ("starts", "i4", (1 << MAX_CELL_BITS) + 1),  # of each cell's points
+    ("found", "i4", MAX_FOUND),
+)
 
 
 class Grid(NamedTuple):

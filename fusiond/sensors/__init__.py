@@ -1,0 +1,1 @@
+"""One file for each kind of measurement. `interface` is what the tracker asks of them."""

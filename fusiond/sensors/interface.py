@@ -1,0 +1,109 @@
+"""What the tracker asks of a sensor. Each answer comes from the file for its kind of measurement."""
+
+from fusiond.jit import Record, Table, inline
+from fusiond.models import box
+from fusiond.models.algebra import along_axes
+from fusiond.models.measurement import LIDAR, RADAR, Measurement, place_covariance
+from fusiond.sensors import lidar, outline, radar, returns
+from fusiond.sensors.radar import Offset
+from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS
+
+
+@inline
+def measured(detection: Record) -> Measurement:
+    return detection.z0, detection.z1, detection.z2
+
+
+@inline
+def noise_of(detection: Record) -> Measurement:
+    return detection.noise0, detection.noise1, detection.noise2
+
+
+@inline
+def position_noise(sensor: Record, detection: Record) -> Measurement:
+    """The covariance of a detection's position in the tracks' frame."""
+    if sensor.kind == RADAR and detection.range**2 > detection.noise0:
+        return along_axes(
+            detection.beam_x, detection.beam_y, detection.noise0, detection.range**2 * detection.noise1
+        )
+    return place_covariance(sensor, measured(detection), noise_of(detection), detection.x, detection.y)
+
+
+@inline
+def prepare(sensor: Record, detections: Table, count: int, index: Record, usual: Record) -> int:
+    """Turns a scan's rows into detections of objects, whose class is `usual` until known. Returns how many."""
+    return (
+        returns.cluster(sensor, detections, count, index, usual.width) if sensor.reports == RETURNS else count
+    )
+
+
+@inline
+def own_confidence(sensor: Record, detection: Record) -> float:
+    """The log odds that a detection is of a real object, before anything is learnt of the sensor's scores."""
+    if sensor.reports == OUTLINES and detection.score == detection.score:
+        return float(detection.score)
+    return returns.confidence(detection) if sensor.reports == RETURNS else sensor.prior_confidence
+
+
+@inline
+def area_per_unit(sensor: Record, detection: Record) -> float:
+    """What turns a density per square metre into one per unit of the first two columns."""
+    return 1.0 if sensor.kind == LIDAR else max(detection.range, sensor.noise0**0.5)
+
+
+@inline
+def offset(sensor: Record, detection: Record, track: Record) -> Offset:
+    """From a detection to the centre of the track's object: the mean (x, y) and the covariance (xx, xy, yy)."""
+    if sensor.kind == RADAR:
+        return radar.offset(sensor, track)
+    return outline.offset(detection, track) if sensor.reports == OUTLINES else (0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@inline
+def search_reach(sensor: Record, track: Record) -> float:
+    """How far from a track's centre, noise apart, detections may bear on it."""
+    along, across = box.core(track) if sensor.resolves and sensor.reports == OBJECTS else box.reach(track)
+    return max(along, across) * 1.5 + 2.0 * (0.0 if sensor.resolves else track.scatter_along) ** 0.5
+
+
+@inline
+def likeness(sensor: Record, detection: Record, track: Record) -> float:
+    """The likelihood ratio of all that a detection says besides its measurement."""
+    if not sensor.attributes:
+        return 1.0
+    return (
+        outline.likeness(detection, track) if sensor.reports == OUTLINES else lidar.likeness(detection, track)
+    )
+
+
+@inline
+def update_box(sensor: Record, detection: Record, track: Record, weight: float) -> tuple[float, float]:
+    """Takes what a detection says of the box. Returns how far that moves its centre."""
+    if sensor.reports == OUTLINES:
+        return outline.update_box(detection, track, weight)
+    if sensor.attributes and (sensor.reports == OBJECTS or not box.is_sized(track)):
+        lidar.update_box(detection, track, weight)
+    return 0.0, 0.0
+
+
+@inline
+def follow_course(sensor: Record, track: Record, c: float, s: float, certainty: float) -> None:
+    """Tells the box that its object moves in the direction (c, s)."""
+    if sensor.reports == OUTLINES:
+        outline.follow_course(track, c, s, certainty)
+
+
+@inline
+def motion_ratio(sensor: Record, detection: Record, kinematic: float) -> float:
+    """The likelihood ratio for moving against still, given that of the measurement."""
+    return outline.motion_ratio(detection, kinematic) if sensor.reports == OUTLINES else kinematic
+
+
+@inline
+def is_part(sensor: Record, detection: Record, track: Record) -> bool:
+    """For a sensor that resolves objects: whether a detection is a double or a piece of the track's object."""
+    if sensor.reports == OUTLINES:
+        return outline.is_part(detection, track)
+    along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
+    half_length, half_width = box.core(track)
+    return bool(abs(along) < half_length and abs(across) < half_width)

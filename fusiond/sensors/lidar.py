@@ -1,0 +1,36 @@
+"""A detector that reports each object once, as a point or a box."""
+
+from fusiond.jit import Record, inline
+from fusiond.models import box
+
+PRIOR_CONFIDENCE = 6.0  # without scores, nothing tells its rare lasting false detections from objects
+BLIND_SHARE = 0.01  # glass, matt black, or hidden by something that has no track
+
+# Chosen on the even KITTI and nuScenes scenes:
+SIZE_ERROR = 0.2  # deviation of the relative difference between a box's sides and its track's
+OTHER_SIZE = 0.02  # share of boxes that have nothing to do with their object's size
+OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, against one that it has
+LIKENESS = 2.0  # how much likelier an object's own box is to match it than a box at random
+
+
+@inline
+def likeness(detection: Record, track: Record) -> float:
+    """How much a detection's size and class say for its being this track's."""
+    ratio = 1.0
+    if box.is_sized(track) and detection.length + detection.width > 0.0:
+        longer = (detection.length - track.length) / (detection.length + track.length)
+        wider = (detection.width - track.width) / (detection.width + track.width)
+        base = 1.0 + (longer * longer + wider * wider) * (4.0 / 6.0) / (SIZE_ERROR * SIZE_ERROR)
+        ratio = OTHER_SIZE + LIKENESS / (base * base) ** 2
+    named = detection.class_number
+    if named >= 0 and track.votes > 0.0 and named != track.class_number and named != track.rival_class:
+        ratio *= OTHER_CLASS
+    return ratio
+
+
+@inline
+def update_box(detection: Record, track: Record, weight: float) -> None:
+    box.blend_size(track, detection.length, detection.width, detection.height, weight)
+    box.blend_height(track, detection.pz)
+    if detection.heading_x == detection.heading_x:
+        box.blend_heading(track, detection.heading_x, detection.heading_y, weight)

@@ -1,0 +1,124 @@
+"""Fills the detection table, and weighs what each detection may be if it is no track's: clutter or new.
+
+New objects are a Poisson process. At a sensor's first sweep all that it covers is new; after that they come
+where its tracks have been starting, and at first wherever it detects anything.
+"""
+
+import math
+
+from fusiond.jit import Record, inline, kernel
+from fusiond.models.measurement import can_place
+from fusiond.models.student import line_density
+from fusiond.sensors import interface
+from fusiond.sensors.reading import read
+from fusiond.sensors.records import OBJECTS, RETURNS, SECTORS
+from fusiond.sensors.view import cell_of, excluded, in_view
+from fusiond.tracking import clutter, scores
+from fusiond.tracking.tables import Tables
+
+FIRST_SHARE = 0.5  # of a first sweep's detections, those taken for objects
+UNDETECTED_KEPT = 0.2  # share of those objects that each further sweep leaves to be found
+USUAL_POPULATION = 5.0  # objects, added to the confirmed ones, whose turnover gives the rate of births
+BIRTH_SHAPE = 1.0  # see clutter.RING_SHAPE
+PACKING = 0.25  # the most of the ground that objects cover
+MAX_BIRTH = 0.5  # without a score, one detection never makes an object more likely than not
+STILL_SHARE = 0.5  # of new objects
+
+
+@kernel
+def load(tables: Tables, sensor: Record, columns: bytes, rows: int) -> int:
+    """Fills the detection table with the rows that are not to be ignored, and returns how many."""
+    memory, count = tables.memories[sensor.slot], 0
+    for row in range(rows):
+        detection = tables.detections[count]
+        read(sensor, detection, columns, rows, row)
+        tables.owners[row] = -1
+        count += not can_place(sensor) or not (
+            detection.range < sensor.min_range
+            or excluded(sensor, tables.edges, tables.shift, detection.x, detection.y)
+        )
+    memory.detections += rows
+    memory.ignored += rows - count
+    usual = tables.classes[tables.settings.default_class]
+    count = interface.prepare(sensor, tables.detections, count, tables.spatial, usual)
+    for n in range(count):
+        detection = tables.detections[n]
+        detection.cell = cell_of(sensor, detection.range, detection.bearing)
+        detection.claims = detection.explained = detection.accounted = 0.0
+        detection.host = detection.owner = -1
+        detection.host_distance, detection.candidacies = math.inf, 0
+        detection.confidence = interface.own_confidence(sensor, detection)
+        memory.all_rings[detection.cell // SECTORS] += not detection.still
+        memory.all_count += not detection.still
+        if sensor.reports == OBJECTS:
+            scores.note(memory.all_scores, detection.score, 1.0)
+    return count
+
+
+@inline
+def is_scored(sensor: Record, detection: Record) -> bool:
+    return bool(sensor.reports == OBJECTS and detection.score == detection.score and detection.trusted)
+
+
+@inline
+def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Record, usual: Record) -> float:
+    """New objects per square metre and sweep."""
+    ring, scene = detection.cell // SECTORS, tables.scene
+    turnover = min(scene.leave_rate * memory.period, 1.0)
+    share = memory.all_rings[ring] / memory.all_count
+    prior = (scene.confirmed + USUAL_POPULATION) * turnover * share + 1e-300
+    in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)
+    if memory.sweeps < 8:
+        in_ring += (
+            FIRST_SHARE
+            * memory.all_rings[ring]
+            / (memory.looks + 1.0)
+            * UNDETECTED_KEPT ** (memory.sweeps - 1)
+        )
+    new = clutter.in_cell(memory.births, sensor, memory.looks, detection.cell, in_ring)
+    return float(min(new, PACKING / (usual.length * usual.width)))
+
+
+@kernel
+def weigh(tables: Tables, sensor: Record, detections: int) -> None:
+    memory, usual = tables.memories[sensor.slot], tables.classes[tables.settings.default_class]
+    first = memory.looks == 0.0 and sensor.prior_looks == 0.0
+    for n in range(detections if first else 0):  # nothing else says how dense the clutter is
+        clutter.count_false(sensor, memory, tables.detections[n], 1.0 - FIRST_SHARE)
+    memory.looks += first
+    scale = scores.scale_of(sensor, memory)
+    for n in range(detections):
+        detection, new, most = tables.detections[n], 0.0, MAX_BIRTH
+        if can_place(sensor):
+            false, per_unit = (
+                clutter.density(sensor, memory, detection),
+                interface.area_per_unit(sensor, detection),
+            )
+            # Out of view no miss would ever end a false track, so none starts there.
+            if (
+                sensor.starts_tracks
+                and not detection.still
+                and in_view(sensor, detection.x, detection.y, detection.range)
+            ):
+                new = _new_density(tables, sensor, memory, detection, usual)
+        else:
+            false, per_unit = clutter.per_sweep(sensor, memory, 0), 1.0 / sensor.span
+        detection.trusted = scale.trust > 0.0
+        if is_scored(sensor, detection):
+            evidence = scores.evidence(scale, detection.score)
+            detection.confidence += scale.trust * (evidence - detection.confidence)
+            false, most = false * math.exp(-scores.CLUTTER_SLOPE * scale.trust * evidence), 1.0 - 1e-3
+        detection.doppler_background, false_rate, new_rate = 1.0, 1.0, 1.0
+        if sensor.has_doppler:
+            moving = line_density(detection.doppler, usual.speed**2)
+            false_rate = clutter.doppler_density(sensor, memory, detection, moving)
+            still = 0.0 if sensor.reports == RETURNS else STILL_SHARE
+            new_rate = (1.0 - still) * moving + still * line_density(
+                detection.doppler, detection.doppler_variance
+            )
+            detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
+        detection.birth = min(new * new_rate / (new * new_rate + false * false_rate + 1e-300), most)
+        detection.background = (false + new) * per_unit
+        inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
+        detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
+    memory.looks -= first

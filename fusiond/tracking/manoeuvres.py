@@ -1,0 +1,51 @@
+"""Adapts process noise. Innovations that keep pointing one way mean that the model is too stiff.
+
+One track's raise its own noise for as long as they last. Those of all tracks of a class, which a filter with
+the right noise would leave uncorrelated, slowly set that class's (Mehra, 1970).
+"""
+
+import math
+
+from fusiond.jit import Record, inline
+from fusiond.tracking.likelihood import Innovation
+from fusiond.tracking.tables import Tables
+
+GAIN = 0.35  # of the running mean of innovations
+LONGEST = 3.0  # deviations that one innovation counts for, so that an outlier is no manoeuvre
+THRESHOLD = 4.0  # on that mean's squared length, which is chi-square with two degrees while all is well
+MOST_RAISED = 100.0
+# Chosen on the even scenes of all families:
+LEARNING_RATE = 0.003  # of a class's logarithmic noise, for each innovation
+LOG_RANGE = 2.0
+
+
+@inline
+def _strain(track: Record) -> float:
+    return float((track.drift_x**2 + track.drift_y**2) * (2.0 - GAIN) / (GAIN * THRESHOLD))
+
+
+@inline
+def note(tables: Tables, track: Record, view: Record, y: Innovation, weight: float, learns: bool) -> float:
+    """Takes in an innovation. Returns how far it agrees with those before, from 0 to 1."""
+    a = y.y0 / math.sqrt(y.S[0] * (view.h00**2 + view.h01**2) + 1e-300)
+    b = y.y1 / math.sqrt(y.S[2] * (view.h10**2 + view.h11**2) + 1e-300)
+    ux, uy = a * view.h00 + b * view.h10, a * view.h01 + b * view.h11
+    scale = min(LONGEST / math.sqrt(ux * ux + uy * uy + 1e-300), 1.0)
+    ux, uy = scale * ux, scale * uy
+    agreement = ux * track.drift_x + uy * track.drift_y
+    if learns:
+        learnt = (
+            tables.scene.log_agility[track.class_number] + LEARNING_RATE * weight * track.moving * agreement
+        )
+        tables.scene.log_agility[track.class_number] = min(max(learnt, -LOG_RANGE), LOG_RANGE)
+    track.drift_x += weight * GAIN * (ux - track.drift_x)
+    track.drift_y += weight * GAIN * (uy - track.drift_y)
+    return float(min(max(agreement / (GAIN * LONGEST * LONGEST), 0.0), 1.0))
+
+
+@inline
+def set_agility(tables: Tables, track: Record) -> None:
+    usual = tables.classes[track.class_number].agility * math.exp(
+        tables.scene.log_agility[track.class_number]
+    )
+    track.agility = usual * min(max(_strain(track) ** 2, 1.0), MOST_RAISED)

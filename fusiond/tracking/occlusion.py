@@ -1,0 +1,56 @@
+"""How far each track is hidden from a sensor by nearer ones."""
+
+import math
+
+from fusiond.jit import Record, inline, kernel
+from fusiond.models import box
+from fusiond.tracking.existence import is_confirmed
+from fusiond.tracking.tables import BEARINGS, Tables
+
+MIDDLE, WHOLE = 0, 1  # rows of `Tables.shadows`
+MIDDLE_SHARE = 0.5  # of an object's width
+PER_RADIAN = BEARINGS / math.tau
+
+
+@inline
+def _half_width(sensor: Record, track: Record, view: Record) -> float:
+    """Half of the angle that the track's box takes up, in bearings of the table."""
+    along, across = box.in_box_axes(track, track.px - sensor.x, track.py - sensor.y)
+    width = track.width * view.range
+    if box.is_sized(track):
+        width = abs(across) * track.length + abs(along) * track.width
+    return float(min(0.5 * width / (view.range * view.range + 1e-300), 0.5) * PER_RADIAN)
+
+
+@kernel
+def grade_views(tables: Tables, sensor: Record, views: int) -> None:
+    """Sets each view's `occlusion`: 0 in the clear, then hidden at an edge, at its centre, and behind another's."""
+    shadows = tables.shadows
+    for n in range(BEARINGS):
+        shadows[MIDDLE, n] = shadows[WHOLE, n] = math.inf
+    for n in range(views):
+        view = tables.views[n]
+        track = tables.tracks[view.row]
+        if is_confirmed(track) and track.existence * track.real > 0.5:
+            centre, half = view.bearing * PER_RADIAN + (BEARINGS + 0.5), _half_width(sensor, track, view)
+            behind = view.range + 0.5 * track.width
+            for bearing in range(int(centre - half), int(centre + half) + 1):
+                at = bearing & BEARINGS - 1
+                shadows[WHOLE, at] = min(shadows[WHOLE, at], behind)
+                if abs(bearing + 0.5 - centre) <= MIDDLE_SHARE * half + 0.5:
+                    shadows[MIDDLE, at] = min(shadows[MIDDLE, at], behind)
+    for n in range(views):
+        view = tables.views[n]
+        centre = view.bearing * PER_RADIAN + (BEARINGS + 0.5)
+        half, at = (
+            MIDDLE_SHARE * _half_width(sensor, tables.tracks[view.row], view),
+            int(centre) & BEARINGS - 1,
+        )
+        edges = min(
+            shadows[WHOLE, int(centre - half) & BEARINGS - 1],
+            shadows[WHOLE, int(centre + half) & BEARINGS - 1],
+        )
+        if shadows[WHOLE, at] < view.range:
+            view.occlusion = 2 + (shadows[MIDDLE, at] < view.range)
+        else:
+            view.occlusion = edges < view.range

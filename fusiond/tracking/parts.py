@@ -1,0 +1,110 @@
+"""Several returns from one object, for a sensor that does not resolve objects."""
+
+import math
+from typing import Any
+
+from fusiond.jit import Record, inline, kernel
+from fusiond.models import box
+from fusiond.models.algebra import Ellipse, plane_distance
+from fusiond.sensors import doppler, interface
+from fusiond.sensors.records import RETURNS
+from fusiond.tracking import updating
+from fusiond.tracking.tables import Tables
+
+RETURNS_GAIN = 0.15  # of the running number of extra returns
+HABITUAL = 0.25  # extra returns a sweep, above which they are the object's and no passing clutter
+SCATTER_GAIN = 0.1
+SCATTER_REACH = 3.0  # the square of an evenly filled body's half length, over the variance of its returns
+PRIOR_SCATTER = 0.1  # that variance over the square of the class's reach, until returns say more
+MAX_FUSED_RETURNS = 4  # a sweep; more would add cost and false certainty
+DOPPLER_GATE = 4.0  # deviations
+
+
+@inline
+def outline(track: Record, longer: float) -> Ellipse:
+    """The ellipse that an object's returns may fill. `longer` is added to the square of its half length."""
+    along, across = box.reach(track)
+    corner = 2.0 if box.is_sized(track) else 1.0  # an ellipse through a box's corners
+    along, across = corner * along * along + longer, corner * across * across
+    return box.oriented(
+        track, along + SCATTER_REACH * track.scatter_along, across + SCATTER_REACH * track.scatter_across
+    )
+
+
+@inline
+def assume_scatter(track: Record) -> None:
+    along, across = box.reach(track)
+    track.scatter_along = max(track.scatter_along, PRIOR_SCATTER * along * along)
+    track.scatter_across = max(track.scatter_across, PRIOR_SCATTER * across * across)
+
+
+@inline
+def _note_scatter(track: Record, detection: Record) -> None:
+    along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
+    most_along, most_across = box.reach(track)
+    track.scatter_along += SCATTER_GAIN * (min(along * along, 4.0 * most_along**2) - track.scatter_along)
+    track.scatter_across += SCATTER_GAIN * (min(across * across, 0.5 * most_across**2) - track.scatter_across)
+
+
+@inline
+def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
+    if sensor.resolves:
+        return
+    track.fused_returns = 0
+    track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
+    if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL:
+        if track.scatter_along > 0.0:
+            _note_scatter(track, detection)
+    else:
+        track.scatter_along = track.scatter_across = 0.0
+
+
+@kernel
+def _moves_with(sensor: Record, track: Record, detection: Record) -> bool:
+    if not sensor.has_doppler:
+        return True
+    error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
+    variance = noise + updating.variance_along(track, detection.beam_x, detection.beam_y)
+    return bool(error * error < DOPPLER_GATE**2 * variance)
+
+
+@kernel
+def covers(sensor: Record, track: Record, detection: Record) -> bool:
+    """Whether a detection that no track took lies on this track's object."""
+    if sensor.resolves:
+        return interface.is_part(sensor, detection, track)
+    xx, xy, yy = outline(track, 0.0)
+    if track.scatter_along > 0.0 or box.is_sized(
+        track
+    ):  # until then a noisy detection is likelier a neighbour's
+        blur = interface.position_noise(sensor, detection)
+        xx, xy, yy = xx + 2.0 * blur[0], xy + 2.0 * blur[1], yy + 2.0 * blur[2]
+    if not plane_distance(detection.x - track.px, detection.y - track.py, xx, xy, yy) < 1.0:
+        return False
+    # Wheels and limbs move at up to twice the body's speed.
+    body = track.vx * detection.beam_x + track.vy * detection.beam_y
+    limb = sensor.reports == RETURNS and abs(detection.doppler - body) < math.hypot(track.vx, track.vy)
+    return bool(limb or _moves_with(sensor, track, detection) or track.doppler_fault > 0.5)
+
+
+@kernel
+def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Record) -> None:
+    """Takes a further return. Once they are a habit each is fused, which centres the track among them."""
+    track = tables.tracks[row]
+    first_is_wanting = track.t - track.last_seen >= sensor.dwell_time  # so this may be an outlier instead
+    if sensor.resolves or first_is_wanting or track.fused_returns >= MAX_FUSED_RETURNS or detection.still:
+        return
+    if not _moves_with(sensor, track, detection):
+        return
+    track.fused_returns += 1
+    track.extra_returns += RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
+    if track.extra_returns > HABITUAL and track.scatter_along == 0.0:
+        assume_scatter(track)
+        dx, dy = detection.x - track.px, detection.y - track.py
+        updating.shift(filter, tables, row, 0.5 * dx, 0.5 * dy)
+    elif track.scatter_along > 0.0:
+        _note_scatter(track, detection)
+        error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
+        own = (track.vx - sensor.vx) * detection.beam_x + (track.vy - sensor.vy) * detection.beam_y
+        trusted = sensor.has_doppler and track.doppler_fault < updating.DOUBTFUL and not sensor.fold
+        updating.fuse(filter, tables, row, sensor, detection, 1.0, 1.0, (own + error, noise, 1.0 * trusted))
