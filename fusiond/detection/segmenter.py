@@ -53,6 +53,7 @@ class Segmenter:
         self.left_out = 0  # segments beyond MAX_SEGMENTS, in all messages so far
         # Of the last cloud: z under the sensor and the slopes along x and y, in the tracks' axes.
         self.ground_plane: tuple[float, float, float] | None = None
+        self.hits = np.zeros(0, HIT)  # the last message's, until the next one comes
         self._mirror = np.array([1.0, -1.0 if sensor.mirrored else 1.0, 1.0])
         self._farthest = float(min(sensor.fov.max_range or MAX_RANGE, MAX_RANGE))
         self._limits = float(sensor.fov.min_range), self._farthest
@@ -105,54 +106,35 @@ class Segmenter:
         return np.asarray(ground.is_ground(self._grid, points[:, :3] @ (self._rotation * self._mirror).T))
 
     def _segment(self, returns: int, history: History, tracks: Floats) -> Columns:
-        tracks = np.array(tracks, float, order="C").reshape(-1, 8)
+        """The stages that clouds and scans share, from the first `returns` on."""
+        tracks, run = np.array(tracks, float, order="C").reshape(-1, 8), self._run
+        image, view, flat = history.image, history.view, history.flat
         found, starts = self._find_hits(returns, history)
+        if history.fixed:
+            run(background.learn_background, *history.background_lesson())
+            run(background.mark_background, found, history.background)
+        run(body.mark_body, found, self._rotation, history.body, history.odometer)
         self._link(found, starts, history, tracks)
         table, members = self._list_segments(found, history)
-        self.hits = found
-        listed = table, members, found
-        self._run(body.learn_body, *listed, self._rotation, history.body, history.odometer, history.driven)
-        if not history.flat:
-            self._run(banks.mark_banks, *listed, history.image, history.view)
-        self._run(
-            boxes.fit_boxes,
-            *listed,
-            starts,
-            tracks,
-            history.image,
-            history.view,
-            self._farthest,
-            self._outline,
-            self._work,
-        )
-        earlier = history.earlier(free_space.LAGS)
-        self._run(free_space.weigh_motion, *listed, history.images, history.views, history.slot, earlier)
+        listed, earlier = (table, members, found), history.earlier(free_space.LAGS)
+        run(body.learn_body, *listed, self._rotation, history.body, history.odometer, history.driven, flat)
+        if not flat:
+            run(banks.mark_banks, *listed, image, view)
+        run(boxes.fit_boxes, *listed, starts, tracks, image, view, self._farthest, self._outline, self._work)
+        run(free_space.weigh_motion, *listed, history.images, history.views, history.slot, earlier)
         columns = np.empty((len(SEGMENT_COLUMNS), len(table)))
-        count = self._run(report, table, self._rotation, columns)
+        count = run(report, table, self._rotation, columns)
         return dict(zip(SEGMENT_COLUMNS, columns[:, :count], strict=True))
 
     def _find_hits(self, returns: int, history: History) -> tuple[Table, Table]:
         """The hits, and where each column's begin."""
-        self._run(hits.fill_bins, *self._per_return(returns), self._bins, self._filled)
-        most = min(returns, self._bins.size)
-        found, starts = self._array("hits", most, HIT), self._array("starts", len(self._filled) + 1, np.int32)
-        found = found[
-            : self._run(
-                hits.list_hits,
-                self._bins,
-                self._filled,
-                self._grid,
-                history.flat,
-                *self._limits,
-                found,
-                starts,
-            )
-        ]
-        if history.fixed:
-            self._run(background.learn_background, *history.background_lesson())
-            self._run(background.mark_background, found, history.background)
-        self._run(body.mark_body, found, self._rotation, history.body, history.odometer)
-        return found, starts
+        bins = self._bins, self._filled
+        self._run(hits.fill_bins, *self._per_return(returns), *bins)
+        found = self._array("hits", min(returns, self._bins.size), HIT)
+        starts = self._array("starts", len(self._filled) + 1, np.int32)
+        count = self._run(hits.list_hits, *bins, self._grid, history.flat, *self._limits, found, starts)
+        self.hits = found[:count]
+        return self.hits, starts
 
     def _link(self, found: Table, starts: Table, history: History, tracks: Floats) -> None:
         view = history.view

@@ -82,19 +82,21 @@ def list_segments(
 
     If there are too many, the smallest are left out. Returns how many were made, and how many left out.
     """
-    wanted = -1
+    wanted, sure = -1, fewest  # clusters of `sure` returns all fit; those of `fewest` share the room left
     while True:
         count = 0
         for n in range(len(hits)):
-            count += hits[n].parent == n and clusters[n].returns >= fewest
+            count += hits[n].parent == n and clusters[n].returns >= sure
         wanted = max(wanted, count)
         if count <= len(segments):
             break
-        fewest += (fewest + 1) // 2
-    count = used = 0
+        fewest, sure = sure, sure + (sure + 1) // 2
+    room, count, used = len(segments) - count, 0, 0
     for n in range(len(hits)):
         hit = hits[n]
         cluster = clusters[u32(hit.parent)]
+        if hit.parent == n and fewest <= cluster.returns < sure:
+            cluster.returns, room = cluster.returns if room > 0 else 0, room - 1
         if cluster.returns < fewest:
             continue
         if hit.parent == n:
