@@ -138,6 +138,6 @@ def _sensor_result(runs: list[SensorReport]) -> dict[str, Any]:
         "messages": received,
         "fused": fused,
         "detections": round(detections),
-        "associated": associated / detections if detections else None,
+        "associated": min(associated / detections, 1.0) if detections else None,
         "nis": nis / innovations if innovations else None,
     }

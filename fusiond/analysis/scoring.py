@@ -153,9 +153,7 @@ class Scorer:
         dt = np.subtract(times, [picture.t for picture in batch.pictures])[track_frames]
         states = np.stack([table[key] for key in STATE_KEYS], axis=1)
         states[:, :2] += states[:, 2:] * dt[:, None]
-        boxes = np.stack(
-            [table[key] if key in table.dtype.names else table["px"] * np.nan for key in BOX_KEYS], axis=1
-        )
+        boxes = np.stack([table[key] for key in BOX_KEYS], axis=1)
         objects, tracks = _Rows.of_truth(truths), _Rows(track_frames, states, boxes)
         near = (_near_boxes if by_box else _within)(objects, tracks, cutoff)
 

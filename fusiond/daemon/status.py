@@ -24,10 +24,11 @@ class Reporter:
             str, dict[str, Any]
         ] = {}  # with those that a reload removed, so totals never fall
         self._troubles: dict[str, tuple[float, str]] = {}
-        self._faults = 0
+        self._faults = self._pose_jumps = 0
 
     def log_events(self, now: float) -> None:
-        """Logs what the tracker has noted."""
+        """Logs what the tracker has noted, and lets the diagnosis take a step. Call it often."""
+        self._health.advance(now)
         events = self._tracker.events
         while events:
             kind, sensor, detail = events.popleft()
@@ -35,6 +36,7 @@ class Reporter:
                 log.warning("unknown key", sensor=sensor, detail=detail)
             else:
                 self._throttle.warn((kind, sensor), kind.replace("_", " "), sensor=sensor, detail=detail)
+            self._pose_jumps += kind == "pose_jump"
             if kind == "tracks_full":
                 self._troubles[kind] = now, detail
 
@@ -70,6 +72,7 @@ class Reporter:
             "shed": self._total("shed") + shed[None],
             "refused": dict(refused),
             "unattributed": dict(unattributed),
+            "pose_jumps": self._pose_jumps,
             "faults": loop.faults,
             "recording": self._recorder.status() if self._recorder else None,
             "sensors": sensors,

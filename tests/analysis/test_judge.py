@@ -42,8 +42,7 @@ def partly_labelled_street(seed):
         table = np.zeros(seen.sum(), TRACK_ROW)
         table["id"], table["cov"] = ids[seen], np.eye(4).ravel()
         for key, column in zip(keys, random.normal(values[seen], 0.9).T, strict=True):
-            if key in TRACK_ROW.names:
-                table[key] = column
+            table[key] = column
         pictures.append(TrackFrame(1, t, t, table.tobytes(), (), {}))
     return truth, pictures[1:]
 
@@ -55,7 +54,7 @@ def test_a_partly_labelled_street_scores_as_with_the_judge(data, tmp_path, seed,
     ours = score_pictures(
         read_truth(write_lines(tmp_path / "truth", truth)), pictures, Rules(1.0, moving, True)
     )
-    keys = [key for key in ("id", *STATE_KEYS, *BOX_KEYS) if key in TRACK_ROW.names]
+    keys = ("id", *STATE_KEYS, *BOX_KEYS)
     plain = [{"t": p.t, "tracks": [{key: row[key] for key in keys} for row in p.table]} for p in pictures]
     assert min(ours["missed"], ours["false"], ours["switches"]) > 10
     assert_agrees(ours, program("judge").judge(truth, plain, 1.0, moving))

@@ -1,14 +1,14 @@
 """Verdicts on simulated scenes in which one thing is wrong, and how a running daemon reports them."""
 
-import urllib.request
+from itertools import islice
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from fusiond import MessageError, Tracker
 from fusiond.daemon.health import Health
 from fusiond.files.readers import read_messages
 from fusiond.sim import Scene
+from tests.daemon.test_metrics import scrape
 from tests.processes import Daemon, free_port, fusiond, wait_until
 
 SCENE = Scene(seed=1, objects=15, duration=24)
@@ -108,8 +108,10 @@ def test_understated_noise_is_named():
 @pytest.mark.parametrize("degrees", [1, 2, 3])
 def test_a_sensor_mounted_askew_points_to_tune(degrees):
     scene = SCENE.model_copy(update={"radar_mount": (0.0, 0.0, degrees / 57.3)})
-    radar = assessed(scene, mount={})[-1]["radar"]
-    assert radar["verdict"] == "biased"
+    seconds = assessed(scene, mount={})
+    radar = seconds[-1]["radar"]
+    assert verdicts(seconds, "lidar") == ["fine"]
+    assert radar["verdict"] in ("biased", "misaligned")
     assert "fusiond tune" in radar["advice"]
 
 
@@ -129,18 +131,57 @@ def test_missing_poses_are_blamed_on_their_source():
     assert verdicts(seconds, "lidar") == ["fine", "no pose", "fine"]
 
 
+def test_one_scan_without_a_pose_is_no_verdict():
+    def late_poses(at, message):
+        slow = message["sensor"] != "ego" and (message["sensor"] == "radar" or round(at * 10) % 18)
+        return [] if slow or (message["sensor"] == "ego" and at < 1.6) else [message]
+
+    assert "no pose" not in verdicts(
+        assessed(SCENE.model_copy(update={"moving": True}), late_poses)[2:], "lidar"
+    )
+
+
+def test_the_rate_of_a_sensor_that_starts_late_is_right_at_once():
+    seconds = assessed(SCENE, lambda at, message: [message] * (message["sensor"] == "lidar" or at > 6.7))
+    assert [second["radar"]["rate"] for second in seconds[7:12]] == pytest.approx([13.3] * 5, abs=1.0)
+
+
+def test_a_time_that_stands_still_is_named():
+    seconds = assessed(
+        SCENE, lambda at, m: [m | {"t": SCENE.start + 8.01} if at > 8 and m["sensor"] == "radar" else m]
+    )
+    assert seconds[13]["radar"]["verdict"] == "wrong clock"
+    assert "stands still" in seconds[13]["radar"]["advice"]
+    assert verdicts(seconds, "lidar") == ["fine"]
+
+
+def test_a_running_daemon_names_a_misaligned_sensor_and_counts_jumps_of_the_pose():
+    scene = Scene(seed=3, duration=8, moving=True, radar_mount=(1.0, 0.0, 0.6))
+    config, turn = scene.config(), scene.start + 1
+    config["sensors"]["radar"]["mount"]["yaw"] = 0.7
+    messages = [
+        m | {"x": m["x"] + 20} if m["sensor"] == "ego" and m["t"] > turn else m for m in scene.messages()
+    ]
+    with Daemon(config) as daemon:
+        daemon.send(messages[:-200])
+        with daemon.sender() as sender:
+            rest = iter(messages[-200:])
+
+            def is_named(status):
+                for message in islice(rest, 12):  # so that no sensor falls silent
+                    sender.send(message)
+                return status["sensors"]["radar"]["verdict"] == "misaligned"
+
+            status = daemon.status(is_named)
+    assert status["sensors"]["radar"]["size"] == pytest.approx(-0.1, abs=0.01)
+    assert (status["sensors"]["lidar"]["verdict"], status["pose_jumps"]) == ("fine", 1)
+
+
 def test_status_logs_and_metrics_tell_the_same_story():
     name, port = 'a "li\\dar"\n', free_port()
     tables = {"sensors": {name: {"kind": "lidar"}}, "metrics": {"enabled": True, "port": port}}
     numbers = [0, 1, 2, 2, 5, 6]
     messages = [{"sensor": name, "t": n / 10, "seq": n, "px": [5.0], "py": [1.0]} for n in numbers]
-
-    def scrape():
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{port}"
-        ) as page:
-            families = text_string_to_metric_families(page.read().decode())
-        return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
     with Daemon(tables) as daemon:
         daemon.send([*messages, {"sensor": name}])
@@ -148,7 +189,7 @@ def test_status_logs_and_metrics_tell_the_same_story():
         assert [sensor[key] for key in ("received", "fused", "lost", "repeated")] == [7, 5, 2, 1]
         assert fusiond("status", "--config", daemon.config).returncode == 1
         assert fusiond("status", "--alive", "--config", daemon.config).returncode == 0
-        metrics = scrape()
+        metrics = scrape(port)
         assert metrics["fusiond_healthy",] == 0
         assert metrics["fusiond_sensor_verdict", name, "silent"] == 1
         assert metrics["fusiond_sensor_lost_messages", name] == 2
@@ -159,7 +200,7 @@ def test_status_logs_and_metrics_tell_the_same_story():
         assert changes == [("never heard", "fine", "info"), ("fine", "silent", "warning")]
 
 
-def test_clock_and_pose_events_are_logged_and_a_frozen_picture_is_withdrawn():
+def test_clock_and_pose_events_are_logged_and_a_frozen_picture_is_marked_stale():
     scene = Scene(seed=2, objects=5, duration=2, moving=True)
     with Daemon(scene.config() | {"tracker": {"max_coast": 0.5, "max_pose_age": 0.05}}) as daemon:
         daemon.send(scene.messages())
@@ -174,6 +215,6 @@ def test_clock_and_pose_events_are_logged_and_a_frozen_picture_is_withdrawn():
                 sender.send({"sensor": "lidar", "t": next(times), "px": 0.0, "py": 99.0})
                 return receiver.receive(60)
 
-            wait_until(lambda: not answer()["tracks"])
-            assert not any(answer()["tracks"] for _ in range(5))
+            wait_until(lambda: answer()["stale"])
+            assert all(answer()["stale"] for _ in range(5))
         assert "waits for a pose from 'ego'" in daemon.wait_for_log("no pose")["detail"]
