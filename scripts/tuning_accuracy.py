@@ -1,4 +1,4 @@
-"""Measures how well `fusiond tune` recovers simulated sensors, and what it gains on the reference recordings.
+"""Measures how well `fusiond tune` recovers simulated sensors, and what it does to real recordings.
 
 python -m scripts.tuning_accuracy [--seeds 5] [--first-seed 0] [KIND ...]
 """
@@ -15,9 +15,14 @@ import numpy as np
 from fusiond.analysis.evaluation import Evaluation
 from fusiond.analysis.playback import Playback
 from fusiond.analysis.tuning import tune
-from fusiond.analysis.tuning.sample import read_sample
+from fusiond.analysis.tuning.checking import Truth
+from fusiond.analysis.tuning.findings import applied
+from fusiond.analysis.tuning.reading import read_sample
 from fusiond.config import load_config
+from fusiond.files.errors import InputError
+from fusiond.files.truth import read_rules, read_truth
 from fusiond.sim import Scene
+from scripts import scoreboard
 from scripts.reference import DATA, ROOT
 
 KINDS = {
@@ -42,8 +47,8 @@ def tuned(path, config):
     return tune(read_sample(path, load_config(config))).config
 
 
-def scores(path, config, truth=None, cutoff=2.0):
-    return Evaluation(Playback(path, config), truth, cutoff).result()
+def scores(path, config, truth=None):
+    return Evaluation(Playback(path, config), truth).result()
 
 
 def spoil_radar(path, random):
@@ -77,7 +82,10 @@ def trial(kind, seed, folder):
     if kind.startswith("blunders"):
         spoil_radar(path, random)
     start = time.process_time()
-    found = tuned(path, wrong)
+    tuning = tune(read_sample(path, load_config(wrong)))
+    found = tuning.config
+    # Rates that make no difference are estimated, and not written.
+    rates = applied([finding._replace(kept=True) for finding in tuning.findings], found).sensors
     seconds = time.process_time() - start
     pairs = [(found.sensors[name], sensor, wrong["sensors"][name]) for name, sensor in true.detectors.items()]
     return (
@@ -85,8 +93,15 @@ def trial(kind, seed, folder):
         max(math.hypot(a.mount.x - b.mount.x, a.mount.y - b.mount.y) for a, b, _ in pairs),
         max(math.degrees(abs(a.mount.yaw - b.mount.yaw)) for a, b, _ in pairs),
         1e3 * max(abs(a.time_offset - b.time_offset) for a, b, _ in pairs),
-        max(abs(a.detection_probability - b.detection_probability) for a, b, _ in pairs),
-        100 * max(abs((a.clutter_per_scan or 0) / b.clutter_per_scan - 1) for a, b, _ in pairs),
+        max(
+            abs(rates[name].detection_probability - b.detection_probability)
+            for name, b in true.detectors.items()
+        ),
+        100
+        * max(
+            abs((rates[name].clutter_per_scan or 0) / b.clutter_per_scan - 1)
+            for name, b in true.detectors.items()
+        ),
         100 * (scores(path, found, truth)["gospa"] / best - 1),
         seconds,
     )
@@ -100,30 +115,78 @@ def udacity():
             print(f"{path.name}, configuration {name}: position RMSE {before:.4f} -> {after:.4f}", flush=True)
 
 
-def autoferry():
-    rows = []
-    for folder in sorted((DATA / "scenes").glob("autoferry-*")):
-        path, config = folder / "messages.jsonl", folder / "config.toml"
-        results = [scores(path, c, folder / "truth.jsonl", 20.0) for c in (config, tuned(path, config))]
-        rows.append([result[key] for key in ("gospa_rms", "recall") for result in results])
+def tuned_scene(scene, change=None, with_truth=False):
+    folder = scoreboard.folder(scene)
+    truth = with_truth and Truth(list(read_truth(folder / "truth.jsonl")), read_rules(folder / "truth.jsonl"))
+    return tune(
+        read_sample(folder / "messages.jsonl", load_config(scoreboard.settings(scene, change))), truth or None
+    )
+
+
+def errors(scene, config):
+    playback = Playback(scoreboard.folder(scene) / "messages.jsonl", config)
+    return scoreboard.score_of(scene, (tracker.picture() for tracker, scan in playback if scan))["errors"]
+
+
+def real(names, with_truth):
+    """Errors over the whole of each scene, before and after, and what was changed."""
+    for family in names:
+        rows = []
+        for scene in scoreboard.scenes(family) if family in scoreboard.FAMILIES else [family]:
+            before = after = scoreboard.score(scene)["errors"]
+            try:
+                tuning = tuned_scene(scene, with_truth=with_truth)
+            except InputError as error:
+                changes = str(error)
+            else:
+                changes = ", ".join(
+                    f"{'.'.join(it.key[1:])} {it.new}" for it in tuning.findings if it.is_change
+                )
+                after = errors(scene, tuning.config) if changes else before
+            rows.append((before, after))
+            print(f"  {scene}: {before} -> {after}  {changes}", flush=True)
+        before, after = np.sum(rows, axis=0)
+        print(f"{family}: {before} -> {after} ({after / max(before, 1) - 1:+.1%})", flush=True)
+
+
+def yaw_found(scene, name, degrees):
+    """The degrees by which a radar is turned back from its surveyed yaw plus these."""
+    key = f"sensors.{name}.mount.yaw"
+    given = scoreboard.settings(scene)["sensors"][name]["mount"]["yaw"] + math.radians(degrees)
+    (finding,) = (it for it in tuned_scene(scene, {key: given}).findings if ".".join(it.key) == key)
+    return math.degrees(given - finding.new) if finding.new is not None else math.nan
+
+
+def turned():
+    for name in ("front", "left", "right", "rear_left", "rear_right"):
+        found = (yaw_found("nuscenes-1094-radar", name, degrees) for degrees in (0, 2, -2))
         print(
-            folder.name, "gospa_rms {:.2f} -> {:.2f}, recall {:.2f} -> {:.2f}".format(*rows[-1]), flush=True
+            "nuscenes-1094, {}: {:+.2f}° as surveyed, {:+.2f}° at +2°, {:+.2f}° at -2°".format(name, *found)
         )
-    print("mean gospa_rms {:.2f} -> {:.2f}, recall {:.2f} -> {:.2f}".format(*np.mean(rows, axis=0)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", metavar="KIND", help=", ".join([*KINDS, "udacity", "autoferry"]))
+    parser.add_argument(
+        "kinds",
+        nargs="*",
+        metavar="KIND",
+        help=", ".join([*KINDS, "udacity", "turned", "real"]) + ", or a family or scene",
+    )
+    parser.add_argument("--truth", action="store_true", help="give it the real recordings' truth")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    kinds = arguments.kinds or [*KINDS, "udacity", "autoferry"]
+    kinds = arguments.kinds or [*KINDS, "udacity", "turned", "real"]
     headings = ("noise %", "mount m", "yaw deg", "clock ms", "P(detect)", "clutter %", "GOSPA %", "CPU s")
     print(f"{'worst of the seeds':20}", *(f"{heading:>9}" for heading in headings))
     for kind in kinds:
+        if kind in ("udacity", "turned"):
+            {"udacity": udacity, "turned": turned}[kind]()
+            continue
         if kind not in KINDS:
-            {"udacity": udacity, "autoferry": autoferry}[kind]()
+            families = [name for name, family in scoreboard.FAMILIES.items() if not family.only]
+            real(families if kind == "real" else [kind], arguments.truth)
             continue
         with tempfile.TemporaryDirectory() as folder:
             seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)

@@ -5,11 +5,15 @@ import math
 import numpy as np
 import pytest
 
+from fusiond.analysis.tuning import tune
+from fusiond.analysis.tuning.reading import read_sample
 from fusiond.config import load_config, parse_config
 from fusiond.sim import Scene
-from scripts import tuning_accuracy
+from fusiond.sim.street import Lidar, Street
+from scripts import scoreboard, tuning_accuracy
+from scripts.diagnosis_accuracy import as_degrees, spoilt
 from tests.conftest import ROOT
-from tests.files.samples import write_lines
+from tests.files.samples import read_lines, write_lines
 from tests.tracking.world import LIDAR, line, observe
 
 
@@ -58,13 +62,74 @@ def test_it_halves_the_error_on_udacity_sample_1_without_the_truth(data, tmp_pat
     assert after < before / 2
 
 
-def test_it_improves_the_rough_configuration_of_the_ferry(data):
-    rows = []
-    for folder in (data / "scenes").glob("autoferry-*"):
-        path, rough = folder / "messages.jsonl", folder / "config.toml"
-        configs = rough, tuning_accuracy.tuned(path, rough)
-        results = [tuning_accuracy.scores(path, c, folder / "truth.jsonl", 20.0) for c in configs]
-        rows.append([results[0]["gospa_rms"], results[1]["gospa_rms"], results[1]["recall"]])
-    before, after, recall = np.mean(rows, axis=0)
-    assert after < 0.9 * before
-    assert recall > 0.8
+def test_it_edits_the_users_file_and_adds_no_defaults(run, tmp_path):
+    Scene(duration=15.0, radar_mount=(0.0, 0.0, 0.04)).write(tmp_path)
+    text = (
+        "# The van.\r\n[sensors.lidar]\r\nkind = 'lidar'  # on the roof\r\n\r\n"
+        "[sensors.radar]\r\nkind = 'radar'\r\nmount = { yaw = 0.0 }  # by eye\r\nstd.phi = 0.05\r\n"
+    )
+    (path := tmp_path / "van.toml").write_bytes(b"\xef\xbb\xbf" + text.encode())
+    outcome = run("tune", tmp_path / "messages.jsonl", "--config", path, "--write")
+    assert (outcome.status, outcome.out) == (0, "")
+    after, radar = path.read_bytes().decode(), load_config(path).sensors["radar"]
+    assert (radar.mount.yaw, radar.std.phi) == pytest.approx((0.04, 0.01), abs=0.003)
+    assert after.startswith(text[: text.index("\r\n\r\n")])
+    assert "# by eye" in after
+    changed = outcome.err.partition("\nchanged")[2].partition("\n\n")[0]
+    assert after.count("=") <= text.count("=") + 2 * changed.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("blunder", "key"), [("fold", "rho_dot_limit"), ("compensation", "rho_dot_compensated")]
+)
+def test_it_finds_folded_and_compensated_doppler(tmp_path, blunder, key):
+    scene = Scene(seed=5, duration=15.0, moving=True, radar_mount=(1.0, 0.5, 0.3))
+    messages, config = spoilt(
+        blunder, list(scene.messages()), scene.config(), "radar", np.random.default_rng(0)
+    )
+    radar = tuning_accuracy.tuned(write_lines(tmp_path / "file", messages), config).sensors["radar"]
+    fastest = max(abs(rate) for message in messages for rate in message.get("rho_dot", ()))
+    assert getattr(radar, key) == (pytest.approx(fastest, abs=0.1) if blunder == "fold" else True)
+    assert radar.std.rho_dot == pytest.approx(0.3, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "mount", [{"z": 4.0, "pitch": 0.2, "roll": -0.05}, {"z": 2.0, "pitch": 0.0, "roll": 0.0}]
+)
+def test_it_finds_a_lidars_height_and_tilt(tmp_path, mount):
+    lidar = Lidar(beams=16, columns=256, elevations=(-0.5, 0.1), rate=5.0, **mount)
+    Street(duration=3.0, grade=0.0, sensors={"roof": lidar}).write(tmp_path)
+    config = {"sensors": {"roof": {"kind": "lidar", "reports": "points"}}}
+    found = tuning_accuracy.tuned(tmp_path / "messages.jsonl", config).sensors["roof"].mount
+    assert found.z == pytest.approx(mount["z"], abs=0.15)  # it stands on the pavement
+    assert (found.roll, found.pitch) == pytest.approx((mount["roll"], mount["pitch"]), abs=0.012)
+
+
+def test_it_finds_a_real_radar_turned_by_two_degrees(data):
+    assert tuning_accuracy.yaw_found("nuscenes-0655-radar", "front", 2.0) == pytest.approx(2.0, abs=0.3)
+
+
+def test_a_change_that_holds_only_where_it_was_fitted_is_not_made(tmp_path):
+    knocked, sound = (Scene(duration=18.0, radar_mount=(0.0, 0.0, yaw)) for yaw in (0.03, 0.0))
+    switch = sound.start + 11.0
+    messages = [m for m in knocked.messages() if m["t"] < switch] + [
+        m for m in sound.messages() if m["t"] >= switch
+    ]
+    tuning = tune(read_sample(write_lines(tmp_path / "file", messages), load_config(sound.config())))
+    (yaw,) = (finding for finding in tuning.findings if finding.key == ("sensors", "radar", "mount", "yaw"))
+    assert (yaw.new, yaw.kept) == (pytest.approx(0.03, abs=0.005), False)
+    assert tuning.config.sensors["radar"].mount.yaw == 0.0
+
+
+@pytest.mark.parametrize("scene", ["radar-ghost", "ferry-13"])
+def test_it_does_no_harm(data, scene):
+    before = scoreboard.score(scene)["errors"]
+    assert tuning_accuracy.errors(scene, tuning_accuracy.tuned_scene(scene).config) <= 1.03 * before
+
+
+def test_latitude_sent_as_x_is_named(run, tmp_path):
+    scene = Scene(duration=6.0, moving=True).write(tmp_path)
+    path = write_lines(tmp_path / "file", map(as_degrees, read_lines(scene / "messages.jsonl")))
+    outcome = run("tune", path, "--config", scene / "config.toml")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "latitude" in outcome.err

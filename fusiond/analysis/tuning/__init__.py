@@ -1,90 +1,168 @@
-"""Fits a configuration to a recording without truth.
+"""Fits a configuration to the first two thirds of a recording, and keeps what helps on the last third."""
 
-Each sensor is first tracked alone, then laid over the tracks of those before it. With all of them roughly
-right, the engine's tracks say which detections belong together, and the likelihood of those is maximised.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from fusiond.analysis.tuning.alignment import align
-from fusiond.analysis.tuning.chains import Chains
-from fusiond.analysis.tuning.coverage import fit_field_of_view
-from fusiond.analysis.tuning.findings import Finding, judge, measured
-from fusiond.analysis.tuning.fitting import Fit, fit
-from fusiond.analysis.tuning.lifecycle import fit_lifecycle
-from fusiond.analysis.tuning.likelihood import Likelihood
-from fusiond.analysis.tuning.rates import detection_rates
+from fusiond.analysis.diagnosis.poses import pose_blunder
+from fusiond.analysis.tuning.blunders import cure_doppler, cure_overlay, fit_yaw, segmented
+from fusiond.analysis.tuning.checking import Checker, Truth
+from fusiond.analysis.tuning.estimation import Estimates, estimate
+from fusiond.analysis.tuning.findings import Finding, applied
+from fusiond.analysis.tuning.ground import fit_ground
 from fusiond.analysis.tuning.sample import Sample
-from fusiond.analysis.tuning.settings import (
-    Key,
-    noise_keys,
-    placement_keys,
-    process_noise_key,
-    replaced,
-    value_of,
-)
-from fusiond.analysis.tuning.survey import (
-    MIN_HITS,
-    SURVEY_DETECTIONS,
-    is_mirrored,
-    sensor_noise_keys,
-    settle,
-    survey,
-)
-from fusiond.analysis.tuning.trajectories import follow
+from fusiond.analysis.tuning.search import best_of, choices
+from fusiond.analysis.tuning.settings import Key, value_of
+from fusiond.analysis.tuning.survey import MIN_HITS
 from fusiond.config import Config, load_config
-from fusiond.config.sensors import CustomSensor
+from fusiond.config.sensors import CustomSensor, Lidar
 from fusiond.files.errors import InputError
 
-_BLUNDERS = {
-    "phi_unit": "bearings are in the other unit",
-    "mirrored": "left and right are swapped",
-    "rho_dot_reversed": "the Doppler sign is reversed",
-}
+FITTED = 2 / 3  # of the recording's time
+SETTLING = 0.15  # of it, played before the part that is checked
 MAX_LATENESS = 10.0  # s; more is a file's order and not a sensor's delay
-_DENSITY = "filter", "accel_density"
-_JERK = "filter", "acceleration", "density"
+STAGES = 5
 
 
 class Tuning(NamedTuple):
     config: Config
     findings: list[Finding]
-    reference: str  # the sensor that the others' mounts and clocks are relative to
-    detections: int  # that the fit rests on
+    reference: str | None  # the sensor that the others' mounts and clocks are relative to
+    detections: int  # of tracked objects, that the fit rests on
 
 
-def tune(sample: Sample, progress: Callable[[int, int], None] = lambda done, total: None) -> Tuning:
-    """Raises InputError if the detections form no tracks."""
-    if sample.platform.has_yaw_in_degrees():
-        raise InputError("the poses' yaw is in degrees; send radians, anticlockwise from x")
-    whole, original, stages = sample, sample.config, len(sample.streams) + 3
-    sample = sample._replace(config=_with_continuous_noise(sample))
-    surveys = {}
-    for name in sample.streams:
-        surveys[name] = survey(sample, name)
-        progress(len(surveys), stages)
-    sample, placed = _brought_together(sample, surveys)
-    progress(stages - 2, stages)
-    keys = [*sensor_noise_keys(sample), *(key for name in placed[1:] for key in placement_keys(name))]
-    chains = settle(
-        sample, lambda found: _concluded(Likelihood(found), found.sample.config, original, keys)[0]
+class _Findings:
+    """The latest word on each setting."""
+
+    def __init__(self, original: Config) -> None:
+        self._original = original
+        self._latest: dict[Key, Finding] = {}
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            earlier = self._latest.get(finding.key)
+            if finding.is_change or not (earlier and earlier.is_change):
+                old = value_of(self._original, finding.key) if finding.old is not None else None
+                self._latest[finding.key] = finding._replace(old=old)
+
+    @property
+    def all(self) -> list[Finding]:
+        return list(self._latest.values())
+
+    @property
+    def config(self) -> Config:
+        return applied(self.all, self._original)
+
+
+def tune(
+    sample: Sample,
+    truth: Truth | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Tuning:
+    """Raises InputError if there is too little to tune on, or a mistake that no setting cures."""
+    if blunder := pose_blunder(sample.platform.poses):
+        raise InputError(f"{sample.config.pose_source}: {blunder.advice}")
+    found, detectors = _Findings(sample.config), sample.config.detectors
+    raw = [name for name, sensor in detectors.items() if sensor.reports == "points" and sample.taken[name]]
+    for name in raw:
+        if isinstance(detectors[name], Lidar):
+            found.add(fit_ground(sample.part(0, FITTED), sample.part(FITTED, 1), name))
+    sample = segmented(sample, found.config)
+    fit, check = sample.part(0, FITTED), sample.part(FITTED, 1)
+    progress(1, STAGES)
+    _cure_blunders(found, fit, check)
+    progress(2, STAGES)
+    estimates = _estimated(found, fit, check)
+    if not estimates and not raw:
+        raise InputError(f"too little to tune on: no sensor followed objects for {MIN_HITS} detections")
+    progress(3, STAGES)
+    _keep_what_helps(found, sample, fit, estimates, truth)
+    progress(4, STAGES)
+    found.add(_lateness(sample, found.config))
+    found.add(_unfitted(found, sample))
+    config = load_config(found.config.model_dump(exclude_none=True))
+    return Tuning(
+        config,
+        found.all,
+        estimates.reference if estimates else None,
+        estimates.detections if estimates else 0,
     )
-    if chains.size < MIN_HITS:
-        raise _no_tracks()
-    progress(stages - 1, stages)
-    findings = _findings(chains, original, keys, placed)
-    findings += fit_lifecycle(chains, _applied(findings, original))
-    findings += _lateness(whole, _applied(findings, original))
-    tuned = load_config(_applied(findings, original).model_dump(exclude_none=True))
-    return Tuning(tuned, findings, placed[0], chains.size)
 
 
-def _applied(findings: list[Finding], config: Config) -> Config:
-    for finding in findings:
-        if finding.new is not None:
-            config = replaced(config, finding.key, finding.new)
-    return config
+def _cure_blunders(found: _Findings, fit: Sample, check: Sample) -> None:
+    for name, stream in fit.streams.items():
+        if stream.has_range_rate:
+            found.add(cure_doppler(fit, check, found.config, name))
+    for name, stream in fit.streams.items():
+        found.add(cure_overlay(fit, check, found.config, name))
+        if stream.has_range_rate and fit.config.detectors[name].reports == "points":
+            found.add([fit_yaw(fit, check, found.config, name)])
+
+
+def _estimated(found: _Findings, fit: Sample, check: Sample) -> Estimates | None:
+    objects = {
+        name: it for name, it in fit.streams.items() if fit.config.detectors[name].reports == "objects"
+    }
+    estimates = estimate(fit.only(objects)._replace(config=found.config))
+    # Whether Doppler is compensated may show only once the radar is roughly in its place.
+    placed = applied(estimates.findings, found.config) if estimates else found.config
+    radars = [name for name, stream in objects.items() if stream.has_range_rate]
+    late = [
+        it
+        for name in radars
+        for it in cure_doppler(fit, check, placed, name)
+        if it.key[2].startswith("rho_dot")
+    ]
+    if late:
+        found.add(late)
+        estimates = estimate(fit.only(objects)._replace(config=found.config))
+    return estimates
+
+
+def _keep_what_helps(
+    found: _Findings, sample: Sample, fit: Sample, estimates: Estimates | None, truth: Truth | None
+) -> None:
+    proposals = estimates.findings if estimates else []
+    found.add(finding for finding in proposals if not finding.is_change)
+    groups = _grouped([finding for finding in proposals if finding.is_change])
+    if not (groups or truth):
+        return
+    fitted = applied(proposals, found.config)
+    begin, start = fit.span(fitted)
+    if truth and not any(begin <= frame.t <= start for frame in truth.frames):
+        raise InputError(
+            f"the truth has no frame between {begin:.3f} and {start:.3f}, the times that are fitted"
+        )
+    later = sample.part(FITTED - SETTLING, 1)
+    checker = Checker(later, start, later.span(fitted)[1], fitted, truth)
+    losses = checker.losses(found.config)
+
+    def is_kept(group: list[Finding]) -> bool:
+        nonlocal losses
+        new = checker.losses(applied(group, found.config))
+        if helps := checker.helps(losses, new):
+            losses = new
+        found.add(group if helps else [finding.rejected() for finding in group])
+        return helps
+
+    if not truth:  # nothing else can tell a field of view that is too wide from another sensor's ghosts
+        found.add(finding.rejected("only truth can bear it out") for finding in groups.pop("view", ()))
+    left = [group for group in groups.values() if not is_kept(group)]
+    if len(left) < len(groups):  # one change may have hidden the gain of another
+        for group in left:
+            is_kept(group)
+    for key, values in choices(fit, found.config) if truth else ():
+        if truth and (finding := best_of(fit, truth, (begin, start), found.config, key, values)):
+            is_kept([finding])
+
+
+def _grouped(changes: list[Finding]) -> dict[str, list[Finding]]:
+    """Settings that were fitted together are tried together."""
+    kinds = {"std": "noise", "accel_density": "noise", "accel_std": "noise", "fov": "view"}
+    kinds |= {"detection_probability": "rates", "clutter_per_scan": "rates", "neutral_score": "score"}
+    groups: dict[str, list[Finding]] = {}
+    for change in sorted(changes, key=lambda change: change.key[:3][-1] in kinds):
+        groups.setdefault(kinds.get(change.key[:3][-1]) or f"place of {change.key[1]}", []).append(change)
+    return groups
 
 
 def _lateness(sample: Sample, config: Config) -> list[Finding]:
@@ -99,115 +177,18 @@ def _lateness(sample: Sample, config: Config) -> list[Finding]:
     return [Finding(key, old, float(f"{1.3 * lateness:.2g}"), note=f"messages come {lateness:.2g} s late")]
 
 
-def _no_tracks() -> InputError:
-    return InputError(f"too little to tune on: no sensor followed objects for {MIN_HITS} detections")
-
-
-def _with_continuous_noise(sample: Sample) -> Config:
-    """Acceleration held over each step would favour whichever clock offset makes the steps even."""
-    config = sample.config
-    if not config.filter.accel_std:
-        return config
-    step = min(float(s.t[-1] - s.t[0]) / len(set(s.sweeps.tolist())) for s in sample.streams.values())
-    config = replaced(config, _DENSITY, min(max(config.filter.accel_std**2 * step, 0.01), 1e4))
-    return replaced(config, ("filter", "accel_std"), None)
-
-
-def _brought_together(sample: Sample, surveys: dict[str, Chains | None]) -> tuple[Sample, list[str]]:
-    """The sample with each sensor roughly right, and the sensors that share objects, the reference first."""
-    alone = {name: chains for name, chains in surveys.items() if chains}
-    if not alone:
-        raise _no_tracks()
-    reference, config = next(iter(alone)), sample.config
-    for name, chains in alone.items():
-        config = replaced(config, ("sensors", name), chains.sample.config.sensors[name])
-    config = replaced(config, _DENSITY, value_of(alone[reference].sample.config, _DENSITY))
-    tracks = alone[reference].trajectories
-    if is_mirrored(alone[reference], reference):
-        config = replaced(
-            config, ("sensors", reference, "mirrored"), not config.detectors[reference].mirrored
-        )
-        tracks = follow(alone[reference].sample._replace(config=config))
-    placed, lag = [reference], config.sensors[reference].time_offset + sample.streams[reference].lead
-    # The second round is for sensors that overlap only with a later one, or only later in the file.
-    for _ in range(2):
-        for name in [name for name in sample.streams if name not in placed]:
-            stream = sample.streams[name].first(SURVEY_DETECTIONS)
-            if sensor := align(tracks, sample.platform, stream, config.detectors[name], alone.get(name), lag):
-                config = replaced(config, ("sensors", name), sensor)
-                placed.append(name)
-        if len(placed) == len(sample.streams):
-            break
-        tracks = follow(Sample(config, {name: sample.streams[name] for name in placed}, sample.platform))
-    streams = {name: stream for name, stream in sample.streams.items() if name in alone or name in placed}
-    return Sample(config, streams, sample.platform), placed
-
-
-def _concluded(
-    likelihood: Likelihood, config: Config, original: Config, keys: list[Key]
-) -> tuple[Config, dict[Key, Finding]]:
-    """Fits the settings, puts back those that the data does not determine, and fits the rest without them."""
-    motion = [_DENSITY, _JERK] if likelihood.manoeuvres else [_DENSITY]
-    fitted = fit(likelihood, config, [*keys, *motion])
-    findings = {key: judge(key, original, fitted) for key in keys}
-    config = fitted.config
-    if undetermined := [key for key in keys if findings[key].new is None]:
-        for key in undetermined:
-            config = replaced(config, key, value_of(original, key))
-        free = [key for key in keys if key not in undetermined]
-        config, errors = fit(likelihood, config, [*free, *motion])
-        errors = {key: max(errors[key], fitted.errors[key]) for key in free}
-        findings |= {key: judge(key, original, Fit(config, errors)) for key in free}
-    return config, findings
-
-
-def _process_noise(chains: Chains, config: Config, original: Config) -> Finding:
-    """What suits the configured filter, given the sensors of `config`."""
-    key = process_noise_key(original)
-    if original.filter.kind == "imm" or original.filter.motion != "constant_velocity":
-        return Finding(key, value_of(original, key), None, note="fitted for constant velocity only")
-    return judge(
-        key, original, fit(Likelihood(chains), replaced(config, ("filter",), original.filter), [key])
-    )
-
-
-def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[str]) -> list[Finding]:
-    # Real objects move more smoothly than white acceleration says, and a fit to that alone makes up for it
-    # by finding too little noise in the sensors.
-    config = chains.sample.config
-    density = value_of(config, _DENSITY)
-    config = replaced(replaced(config, _JERK, density), _DENSITY, density / 4)
-    config, fitted = _concluded(Likelihood(chains, manoeuvres=True), config, original, keys)
-    findings = [_process_noise(chains, config, original)]
-    for name, sensor in original.detectors.items():
-        if name not in chains.hits:
-            why = "its model is your own" if isinstance(sensor, CustomSensor) else "it followed no object"
-            findings.append(Finding(("sensors", name), None, None, note=why))
-            continue
-        for blunder, note in _BLUNDERS.items():
-            if (old := getattr(sensor, blunder, None)) != (
-                new := getattr(config.sensors[name], blunder, None)
-            ):
-                findings.append(Finding(("sensors", name, blunder), old, new, note=note))
-        for key in noise_keys(original, name):
-            findings.append(fitted.get(key) or Finding(key, value_of(original, key), None, note="never sent"))
-        for key in placement_keys(name) if name != placed[0] else ():
-            apart = Finding(key, value_of(original, key), None, note=f"no object shared with {placed[0]}")
-            findings.append(fitted.get(key, apart))
-        view = (
-            fit_field_of_view(chains, name) if name in placed and not original.tracker.single_object else []
-        )
-        seeing = chains.sample._replace(config=_applied(view, chains.sample.config))
-        findings += view + _rates(chains._replace(sample=seeing), original, name)
-    return findings
-
-
-def _rates(chains: Chains, original: Config, name: str) -> list[Finding]:
-    keys = [("sensors", name, "detection_probability"), ("sensors", name, "clutter_per_scan")]
-    if original.tracker.single_object:
-        note = "not used with single_object"
-    elif rates := detection_rates(chains, name):
-        return [measured(key, original, *rate) for key, rate in zip(keys, rates, strict=True)]
-    else:
-        note = "too few objects in view"
-    return [Finding(key, value_of(original, key), None, note=note) for key in keys]
+def _unfitted(found: _Findings, sample: Sample) -> Iterable[Finding]:
+    mentioned = {finding.key[1] for finding in found.all if finding.key[0] == "sensors"}
+    for name, sensor in sample.config.detectors.items():
+        if name not in mentioned:
+            why = (
+                "no mistake shows in its returns"
+                if sensor.reports == "points" and sample.taken[name]
+                else "it followed no object"
+            )
+            yield Finding(
+                ("sensors", name),
+                None,
+                None,
+                note="its model is your own" if isinstance(sensor, CustomSensor) else why,
+            )

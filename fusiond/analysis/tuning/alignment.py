@@ -1,17 +1,16 @@
 """Finds a sensor's rough mount and clock by laying its detections over other sensors' tracks."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from fusiond.analysis.placement import FULL_TURN, Floats, Indices, Platform, Points, local_points, moved
 from fusiond.analysis.tuning.chains import Chains
-from fusiond.analysis.tuning.sample import Floats, Indices, Platform, Points, Stream, local_points
-from fusiond.analysis.tuning.survey import FULL_TURN
+from fusiond.analysis.tuning.sample import Stream
 from fusiond.analysis.tuning.trajectories import Trajectories
-from fusiond.config.sensors import Detector, Mount, Radar
+from fusiond.config.sensors import Detector, Radar
 
 POINTS = 500
 SLACKS = (4.0, 4.0, 2.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2)  # m allowed beyond the noise, step by step
@@ -52,7 +51,7 @@ def align(
         chosen = labels = np.arange(len(stream.t))
     overlay = _Overlay(reference, platform, stream.t[chosen], stream.z[chosen], labels, sensor)
     best = overlay.refine(sensor)
-    chance = np.median([overlay.match(_mounted(best.sensor, turn=turn)).matches for turn in (1.0, 2.5, 4.0)])
+    chance = np.median([overlay.match(moved(best.sensor, turn=turn)).matches for turn in (1.0, 2.5, 4.0)])
     if not (best.matches > CONVINCING_SHARE * overlay.size and best.objects >= RIVAL_OBJECTS):
         for rival in _rivals(overlay, sensor, lag - stream.lead):
             broad = rival.matches > RIVAL_SHARE * overlay.size or rival.objects >= RIVAL_OBJECTS
@@ -79,12 +78,6 @@ def _rivals(overlay: "_Overlay", sensor: Detector, arrival_offset: float) -> Ite
                 found = max(found, other, key=lambda match: match.matches)
         if found.matches > CONVINCING_SHARE * overlay.size and found.objects >= RIVAL_OBJECTS:
             return
-
-
-def _mounted(sensor: Detector, shift: complex = 0j, turn: float = 0.0) -> Detector:
-    x, y, yaw = sensor.mount.x + shift.real, sensor.mount.y + shift.imag, sensor.mount.yaw + turn
-    mount = Mount.model_construct(x=float(x), y=float(y), yaw=math.remainder(yaw, math.tau))
-    return sensor.model_copy(update={"mount": mount})
 
 
 class _Overlay:
@@ -119,8 +112,7 @@ class _Overlay:
             closeness, variance, miss, slopes = self._compare(sensor, slack)
             weighted = slopes.conj() * (closeness / variance)
             x, y, turn, dt = np.linalg.solve((weighted @ slopes.T).real + DAMPING, -(weighted @ miss).real)
-            sensor = _mounted(sensor, complex(x, y), turn)
-            sensor = sensor.model_copy(update={"time_offset": sensor.time_offset + float(dt)})
+            sensor = moved(sensor, complex(x, y), turn, dt)
         return self.match(sensor)
 
     def proposals(self, sensor: Detector) -> Iterator[Detector]:
@@ -146,10 +138,10 @@ class _Overlay:
             )
             for n in np.argsort(abs(abs(strides) - abs(stride)))[:PROPOSALS_PER_CHAIN]:
                 yaw = float(np.angle(strides[n] * stride.conjugate()))
-                yield _mounted(sensor, middles[n] - centre * np.exp(1j * yaw) - at, yaw - sensor.mount.yaw)
+                yield moved(sensor, middles[n] - centre * np.exp(1j * yaw) - at, yaw - sensor.mount.yaw)
             # Things that stand still have no direction of travel, but turning the sensor alone may do.
             for n in np.argsort(abs(abs(middles - at) - abs(centre)))[: PROPOSALS_PER_CHAIN // 2]:
-                yield _mounted(
+                yield moved(
                     sensor, turn=float(np.angle((middles[n] - at) * centre.conjugate())) - sensor.mount.yaw
                 )
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiond.analysis.tuning.sample import Floats, Indices, Placement, Sample, Stream, corrected, local_points
+from fusiond.analysis.placement import Floats, Indices, Placement, corrected, local_points, wrapped
+from fusiond.analysis.tuning.sample import Sample, Stream
 from fusiond.analysis.tuning.trajectories import Trajectories, follow
 from fusiond.config.sensors import Detector, Radar
 
@@ -46,6 +47,18 @@ def range_rates(trajectories: Trajectories, rows: Indices, t: Floats, sensor: Pl
     return np.asarray(((trajectories.velocity[rows] - sensor.velocity) / sight).real)
 
 
+def range_rate_misses(z: Floats, sensor: Detector, placed: Placement, expected: Floats) -> Floats:
+    """By how much Doppler exceeds the expected range rate, with its compensation and folding undone."""
+    misses = corrected(z, sensor)[:, 2] - expected
+    if isinstance(sensor, Radar) and sensor.rho_dot_compensated:
+        misses -= (placed.velocity * np.exp(-1j * (placed.yaw + corrected(z, sensor)[:, 1]))).real
+    return (
+        wrapped(misses, sensor.rho_dot_limit)
+        if isinstance(sensor, Radar) and sensor.rho_dot_limit
+        else misses
+    )
+
+
 def _hits(sample: Sample, name: str, trajectories: Trajectories) -> Hits:
     stream, sensor = sample.streams[name], sample.config.detectors[name]
     if not len(trajectories):
@@ -77,8 +90,8 @@ def _nearest(
         across = abs(seen) * std[1]
     distance = miss.real**2 / (std[0] ** 2 + spread) + miss.imag**2 / (across**2 + spread)
     if stream.has_range_rate:
-        expected = range_rates(trajectories, rows.T, t, placed).T
-        excess = np.nan_to_num(corrected(stream.z, sensor)[:, 2:] - expected)
+        expected = range_rates(trajectories, rows.T, t, placed)
+        excess = np.nan_to_num(range_rate_misses(stream.z, sensor, placed, expected)).T
         distance += excess**2 / (std[2] ** 2 + trajectories.speed_variance[rows])
     distance = np.where(found, distance, np.inf)
     best = np.arange(len(t)), distance.argmin(axis=1)

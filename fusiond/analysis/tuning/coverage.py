@@ -1,14 +1,10 @@
 """Where a sensor sees, as far as the recording shows."""
 
-import math
-
 import numpy as np
-from numpy.typing import NDArray
 
+from fusiond.analysis.placement import Points, in_view, local_points
 from fusiond.analysis.tuning.chains import Chains
 from fusiond.analysis.tuning.findings import Finding
-from fusiond.analysis.tuning.sample import Points, local_points
-from fusiond.config.sensors import FieldOfView
 
 MARGIN = 1.05  # beyond the widest and the farthest detection
 STRAYS = 0.001  # the share of detections that may lie outside all the same
@@ -22,11 +18,6 @@ def tracks_from(chains: Chains, name: str) -> Points:
     return np.asarray((chains.trajectories.position - placed.position) / placed.heading)
 
 
-def in_view(local: Points, fov: FieldOfView) -> NDArray[np.bool_]:
-    within = (fov.min_range <= abs(local)) & (abs(local) <= (fov.max_range or math.inf))
-    return np.asarray(within & (abs(np.angle(local)) <= fov.half_angle))
-
-
 def fit_field_of_view(chains: Chains, name: str) -> list[Finding]:
     """Narrows it where other sensors followed several objects and this one reported nothing at all.
 
@@ -36,7 +27,7 @@ def fit_field_of_view(chains: Chains, name: str) -> list[Finding]:
     seen, local = local_points(chains.sample.streams[name].z, sensor), tracks_from(chains, name)
     others = [hits.rows for other, hits in chains.hits.items() if other != name]
     rows = np.concatenate([np.empty(0, np.intp), *others])
-    rows, findings = rows[in_view(local[rows], sensor.fov)], []
+    rows, findings = rows[in_view(local[rows], sensor)], []
     for key, own, theirs, least in (
         ("max_range", abs(seen), abs(local[rows]), sensor.fov.min_range + 1e-3),
         ("half_angle", abs(np.angle(seen)), abs(np.angle(local[rows])), 1e-3),

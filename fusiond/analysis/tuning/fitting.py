@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusiond.analysis.placement import Floats
 from fusiond.analysis.tuning.likelihood import Likelihood
-from fusiond.analysis.tuning.sample import Floats
 from fusiond.analysis.tuning.settings import Key, replaced, value_of
 from fusiond.config import Config
 

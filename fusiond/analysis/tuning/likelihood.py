@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fusiond.analysis.tuning.chains import Chains
+from fusiond.analysis.placement import Floats, corrected
+from fusiond.analysis.tuning.chains import Chains, range_rate_misses, range_rates
 from fusiond.analysis.tuning.innovations import STEP, filter_chains
-from fusiond.analysis.tuning.sample import Floats, corrected
 from fusiond.config import Config
 from fusiond.config.sensors import Detector
 from fusiond.filters import acceleration_noise
@@ -34,6 +34,9 @@ class Likelihood:
                 stream.t[hits.detections[chosen]],
                 stream.z[hits.detections[chosen]],
             )
+            placed = self._platform.at(t + sensor.time_offset).carrying(sensor)
+            expected = range_rates(paths, rows, t + sensor.time_offset, placed)
+            z[:, 2] = (expected + range_rate_misses(z, sensor, placed, expected)) * sensor.gains[2]
             steps = np.zeros(len(t), STEP)
             describe_model(steps, sensor)
             position, velocity = paths.moved(rows, t + sensor.time_offset), paths.velocity[rows]

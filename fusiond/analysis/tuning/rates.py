@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fusiond.analysis.placement import Floats, in_view
 from fusiond.analysis.tuning.chains import Chains
-from fusiond.analysis.tuning.coverage import in_view, tracks_from
-from fusiond.analysis.tuning.sample import SAME_SWEEP, Floats
+from fusiond.analysis.tuning.coverage import tracks_from
+from fusiond.analysis.tuning.sample import SAME_SWEEP
 
 MIN_CHANCES = 30
 MAX_PROBABILITY = 0.99
@@ -36,7 +37,7 @@ def detection_rates(chains: Chains, name: str) -> tuple[Rate, Rate] | None:
         sweeps = float(np.ptp(stream.t)) / period + 1
     else:
         return None
-    visible = in_view(tracks_from(chains, name), sensor.fov)
+    visible = in_view(tracks_from(chains, name), sensor)
     share_in_view = np.bincount(paths.track, visible) / np.bincount(paths.track).clip(1)
     chances = looks.clip(0) * real * share_in_view
     # A chain starts and ends with a detection by construction, so those two prove nothing.

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusiond.analysis.tuning.chains import Chains, find_chains, range_rates
+from fusiond.analysis.placement import FULL_TURN
+from fusiond.analysis.tuning.chains import Chains, find_chains, range_rate_misses, range_rates
 from fusiond.analysis.tuning.fitting import fit
 from fusiond.analysis.tuning.likelihood import Likelihood
-from fusiond.analysis.tuning.sample import Sample, corrected
+from fusiond.analysis.tuning.sample import Sample
 from fusiond.analysis.tuning.settings import Key, noise_keys, process_noise_key, replaced, value_of
 from fusiond.config import Config
 from fusiond.config.sensors import Radar
@@ -18,7 +19,6 @@ MIN_HITS = 20
 MAX_ROUNDS = 5
 SETTLED = 1.4  # the factor by which noise may still change in the last round
 USABLE_ERROR = 0.5  # relative
-FULL_TURN = 2 * math.pi + 0.5  # rad, with room for noise
 MAX_BEARING_NOISE = 0.1  # rad, to start from: more is usually a figure in degrees
 WIDENINGS = (1.0, 4.0, 16.0)
 GOOD_SHARE = 0.3  # of the detections in chains, at which no wider noise is tried
@@ -35,15 +35,15 @@ def survey(sample: Sample, name: str) -> Chains | None:
         if np.mean(abs(stream.z[:, 1]) > FULL_TURN) > 0.02:
             config = replaced(config, ("sensors", name, "phi_unit"), "deg")
         config = replaced(config, ("sensors", name, "std", "phi"), min(sensor.std.phi, MAX_BEARING_NOISE))
-    chains = _first_chains(Sample(config, {name: stream.without_range_rate()}, sample.platform), name)
+    chains = _first_chains(sample.only({name: stream.without_range_rate()})._replace(config=config), name)
     if chains.size < MIN_HITS:
         return None
     config = _refitted(chains)
     if stream.has_range_rate:
         config = _with_range_rate(
-            chains._replace(sample=Sample(config, {name: stream}, sample.platform)), name
+            chains._replace(sample=sample.only({name: stream})._replace(config=config)), name
         )
-    chains = settle(Sample(config, {name: stream}, sample.platform), _refitted)
+    chains = settle(sample.only({name: stream})._replace(config=config), _refitted)
     return chains if chains.size >= MIN_HITS else None
 
 
@@ -116,13 +116,15 @@ def _with_range_rate(chains: Chains, name: str) -> Config:
     config, stream, hits = chains.sample.config, chains.sample.streams[name], chains.hits[name]
     sensor = config.detectors[name]
     t = stream.t[hits.detections] + sensor.time_offset
-    expected = range_rates(chains.trajectories, hits.rows, t, chains.sample.platform.at(t).carrying(sensor))
-    measured = corrected(stream.z[hits.detections], sensor)[:, 2]
-    expected, measured = expected[np.isfinite(measured)], measured[np.isfinite(measured)]
-    if len(measured) < MIN_HITS:
+    placed, z = chains.sample.platform.at(t).carrying(sensor), stream.z[hits.detections]
+    expected, given = range_rates(chains.trajectories, hits.rows, t, placed), np.isfinite(z[:, 2])
+    if given.sum() < MIN_HITS:
         return config
-    misses = abs(measured - expected)
-    if abs(measured + expected).clip(max=5.0).mean() < 0.6 * misses.clip(max=5.0).mean():
-        key = "sensors", name, "rho_dot_reversed"
-        config, misses = replaced(config, key, not value_of(config, key)), abs(measured + expected)
+    key = "sensors", name, "rho_dot_reversed"
+    other = replaced(config, key, not value_of(config, key))
+    misses, other_misses = (
+        abs(range_rate_misses(z, it.detectors[name], placed, expected))[given] for it in (config, other)
+    )
+    if other_misses.clip(max=5.0).mean() < 0.6 * misses.clip(max=5.0).mean():
+        config, misses = other, other_misses
     return replaced(config, ("sensors", name, "std", "rho_dot"), max(1.5 * float(np.median(misses)), 1e-3))

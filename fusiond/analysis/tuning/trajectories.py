@@ -1,26 +1,22 @@
 """Where the engine, run over a sample and smoothed, says that objects were."""
 
-import heapq
 import math
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from fusiond.analysis.placement import Floats, Indices, Points
 from fusiond.analysis.smoothing import smooth
-from fusiond.analysis.tuning.sample import Floats, Indices, Points, Sample
+from fusiond.analysis.tuning.sample import PICTURE_INTERVAL, Sample
 from fusiond.analysis.tuning.settings import replaced
 from fusiond.config import Config
 from fusiond.config.filter import FilterConfig
-from fusiond.messages import TRACK_ROW, MessageError, TrackFrame
-from fusiond.tracker import Tracker
+from fusiond.messages import TRACK_ROW, TrackFrame
 
-PICTURE_INTERVAL = 0.02  # s, at least
+CANDIDATES = 4  # tracks, of which one is the nearest once they have moved on
 FRAME_SPACING = 1e9  # m between pictures in the spatial index, so that no search reaches another
 
 
@@ -33,9 +29,9 @@ class Nearby(NamedTuple):
 
 
 class Trajectories:
-    """One row for each track in each picture, up to its last detection."""
+    """One row for each track in each picture, up to its last detection or else as it was `published`."""
 
-    def __init__(self, frames: list[TrackFrame]) -> None:
+    def __init__(self, frames: list[TrackFrame], published: bool = False) -> None:
         table = np.frombuffer(b"".join(frame.rows for frame in frames), TRACK_ROW)
         frame = np.repeat(np.arange(len(frames)), [len(frame.table) for frame in frames])
         self.times = np.array([frame.t for frame in frames])
@@ -43,13 +39,14 @@ class Trajectories:
         labels, track = np.unique(table["id"] + (epochs[frame] << 40), return_inverse=True)
         last_seen = np.full(len(labels), -math.inf)
         np.maximum.at(last_seen, track, table["last_seen"])
-        kept = self.times[frame] <= last_seen[track] + PICTURE_INTERVAL
+        kept = published | (self.times[frame] <= last_seen[track] + PICTURE_INTERVAL)
         table, self.frame, self.track = table[kept], frame[kept], track[kept]
         self.t, self.age = self.times[self.frame], table["age"]
         self.position: Points = table["px"] + 1j * table["py"]
         self.velocity: Points = table["vx"] + 1j * table["vy"]
         self.variance = (table["cov"][:, 0] + table["cov"][:, 5]) / 2  # of position, along either axis
         self.speed_variance = (table["cov"][:, 10] + table["cov"][:, 15]) / 2
+        self._covariance = (table["cov"][:, 2] + table["cov"][:, 7]) / 2  # of the two
 
     def __len__(self) -> int:
         return len(self.t)
@@ -62,8 +59,28 @@ class Trajectories:
     def moved(self, rows: Indices, t: Floats | float) -> Points:
         return np.asarray(self.position[rows] + self.velocity[rows] * (t - self.t[rows]))
 
-    def near(self, t: Floats, points: Points, count: int) -> Nearby:
-        where = np.column_stack([self.frames_at(t) * FRAME_SPACING, points.real, points.imag])
+    def variance_at(self, rows: Indices, t: Floats) -> Floats:
+        if not len(self):
+            return np.ones(len(t))
+        dt = t - self.t[rows]
+        return np.asarray(
+            self.variance[rows] + 2 * dt * self._covariance[rows] + dt**2 * self.speed_variance[rows]
+        )
+
+    def foretelling(self, sent: Floats, t: Floats, points: Points) -> Nearby:
+        """The nearest track to each point, of the last picture before the point's message."""
+        if not len(self):
+            return Nearby(np.zeros(len(t), np.intp), points, np.zeros(len(t), bool))
+        near = self.near(t, points, CANDIDATES, np.searchsorted(self.times, sent - 1e-6) - 1)
+        best = (
+            np.arange(len(t)),
+            np.where(near.found, abs(near.position - points[:, None]), np.inf).argmin(axis=1),
+        )
+        return Nearby(*(column[best] for column in near))
+
+    def near(self, t: Floats, points: Points, count: int, frames: Indices | None = None) -> Nearby:
+        frames = self.frames_at(t) if frames is None else frames
+        where = np.column_stack([frames * FRAME_SPACING, points.real, points.imag])
         rows = self._index.query(where, range(1, count + 1), distance_upper_bound=FRAME_SPACING / 2)[1]
         found = rows < len(self)
         rows = np.where(found, rows, 0)
@@ -81,8 +98,8 @@ class Trajectories:
 
 def follow(sample: Sample) -> Trajectories:
     # A track that is hidden while it misses detections would make the sensor look better than it is.
-    config = replaced(sample.config, ("tracker", "publish_existence"), 0.01)
-    return Trajectories(list(smooth(pictures(sample._replace(config=config)), _engine_config(sample))))
+    config = replaced(_engine_config(sample), ("tracker", "publish_existence"), 0.01)
+    return Trajectories(list(smooth(sample.pictures(config), config)))
 
 
 def _engine_config(sample: Sample) -> Config:
@@ -98,25 +115,6 @@ def _engine_config(sample: Sample) -> Config:
     return Config(
         filter=FilterConfig(accel_density=config.filter.accel_density, accel_std=config.filter.accel_std),
         tracker=config.tracker,
+        classes=config.classes,
         sensors=sensors,
     )
-
-
-def pictures(sample: Sample) -> Iterator[TrackFrame]:
-    """What the engine makes of the sample when nothing arrives late."""
-    config = _engine_config(sample)
-    tracker, detectors = Tracker(config), config.detectors
-    sources = [stream.messages(name, detectors[name]) for name, stream in sample.streams.items()]
-    if config.pose_source:
-        ends = [s.t[n] + detectors[name].time_offset for name, s in sample.streams.items() for n in (0, -1)]
-        sources.insert(0, sample.platform.messages(config.pose_source, min(ends), max(ends)))
-    drawn = fed = -math.inf
-    for t, message in heapq.merge(*sources, key=itemgetter(0)):
-        if message["sensor"] in detectors:
-            if t > fed > drawn + PICTURE_INTERVAL and tracker.started:
-                yield tracker.picture()
-                drawn = fed
-            fed = t
-        with suppress(MessageError):
-            tracker.feed(message)
-    yield tracker.picture()
