@@ -16,6 +16,7 @@ from fusiond.config import load_config
 from fusiond.daemon.recorder import MAX_WAITING_BYTES, Recorder
 from fusiond.files.errors import InputError
 from fusiond.files.recording import Reload, Start, read_recording
+from fusiond.messages import MAX_POINTS
 from fusiond.sim import Scene
 from tests.processes import Daemon, fusiond, wait_until
 
@@ -205,3 +206,16 @@ def test_a_long_run_stops_at_the_quota_says_so_and_leaves_the_earlier_run(tmp_pa
         assert any("recording has stopped" in problem for problem in status["problems"])
     assert earlier
     assert {file: file.read_bytes() for file in earlier} == earlier
+
+
+def test_the_largest_cloud_goes_through_socket_and_recording_unchanged(tmp_path):
+    points = np.zeros((MAX_POINTS, 8), "<f4")
+    points[:, :3] = np.random.default_rng(0).uniform((-50, -50, -2), (50, 50, -1.9), (MAX_POINTS, 3))
+    cloud = {"sensor": "roof", "t": 0.0, "points": points.tobytes(), "point_step": 32}
+    with Daemon(
+        {"sensors": {"roof": {"kind": "lidar", "reports": "points"}}}, "--record", tmp_path
+    ) as daemon:
+        daemon.send([cloud])
+        assert daemon.status()["fused"] == 1
+    [recorded] = inputs(tmp_path)
+    assert (recorded | {"points": bytes(recorded["points"])} == cloud) is True  # without a diff of 64 MB
