@@ -31,6 +31,7 @@ _STREET_OPTIONS = {
     "traffic": "scales the number of things that move (default: 1)",
 }
 _LIDAR_KEYS = {"beams": "beams", "height": "z", "tilt": "pitch"}
+_STREET_RANGE = 50.0  # m; further out, whole cars fall between 32 beams
 _EITHER_SCENE = ("seed", "duration", "start", "moving", "sensors")
 _FILES = ("messages.jsonl", "truth.jsonl", "config.toml")
 
@@ -76,16 +77,17 @@ def scene_from(arguments: argparse.Namespace, street: bool, **fixed: Any) -> Sce
 
 
 def _street(settings: dict[str, Any]) -> Scenario:
-    from fusiond.sim.street import Laser, Lidar, Street
+    from fusiond.sim.street import Laser, Lidar, Radar, Street
 
     changes = {key: settings.pop(option) for option, key in _LIDAR_KEYS.items() if option in settings}
     wanted = settings.pop("sensors", "both")
-    rig: dict[str, Any] = Street(**settings).rig
-    if changes.get("beams") == 1:
-        del changes["beams"]
+    usual = {
+        name: sensor.model_dump() | {"max_range": _STREET_RANGE}
+        for name, sensor in Street(**settings).rig.items()
+    }
+    rig: dict[str, Any] = {"lidar": Lidar(**usual["lidar"] | changes), "radar": Radar(**usual["radar"])}
+    if changes.pop("beams", None) == 1:
         rig["lidar"] = Laser(x=rig["radar"].x, **changes)  # on a car, in the bumper
-    else:
-        rig["lidar"] = Lidar(**rig["lidar"].model_dump() | changes)
     return Street(sensors={name: rig[name] for name in rig if wanted in (name, "both")}, **settings)
 
 
@@ -98,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     scene, folder = scene_from(arguments, arguments.street), arguments.folder
-    names = (*_FILES, "sweeps") if arguments.street else _FILES
+    names = (*_FILES, "scoring.json", "sweeps") if arguments.street else _FILES
     if not arguments.force and (taken := [name for name in names if (folder / name).exists()]):
         raise ConfigError(f"{folder / taken[0]} exists; choose another folder, or replace it with --force")
     try:

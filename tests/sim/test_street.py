@@ -164,7 +164,9 @@ def test_it_is_seeded_in_order_and_one_sensor_leaves_another_alone():
 def test_command_writes_sweeps_as_pcd_files(run, tmp_path):
     options = "--street", "--duration", 0.2, "--beams", 16, "--height", 5, "--tilt", 0.3, "--sensors", "lidar"
     assert run("simulate", tmp_path, *options).status == 0
-    lidar = Lidar(**Street().rig["lidar"].model_dump() | {"beams": 16, "z": 5.0, "pitch": 0.3})
+    lidar = Lidar(
+        **Street().rig["lidar"].model_dump() | {"beams": 16, "z": 5.0, "pitch": 0.3, "max_range": 50.0}
+    )
     lines = (tmp_path / "messages.jsonl").read_text().splitlines()
     for line, message in zip(lines, Street(duration=0.2, sensors={"lidar": lidar}).messages(), strict=True):
         cloud = PointCloud.from_path(tmp_path / json.loads(line)["points"])

@@ -153,6 +153,22 @@ def test_the_zoom_comes_back_after_a_pose_glitch(tab):
         assert tab.ask("camera.scale") > before / 2
 
 
+def test_boxes_are_coloured_by_class_and_still_ones_subdued(tab):
+    def scan(t):
+        boxes = {"px": [4 * t - 14, 6.0, 0.0], "py": [5.0, -5.0, 1.4 * t - 9], "yaw": [0.0, 0.0, 1.57]}
+        boxes |= {"length": [4.4, 4.4, 0.7], "width": [1.8, 1.8, 0.7], "class": ["car", "car", "pedestrian"]}
+        return {"sensor": "lidar", "t": t} | boxes
+
+    with served([scan(n / 10) for n in range(20)]) as url:
+        tab.open_paused(url, 1.9)
+        tab["#legend li"].to_have_text(["car", "pedestrian", "still", "lidar", "radar"])
+        assert tab.pixels(CAR, between=(0, 0.5)) > 200
+        assert tab.pixels(CAR, between=(0.6, 1)) == 0
+        assert tab.pixels(PEDESTRIAN) > 20
+        tab.page.mouse.click(*tab.on_screen(7.9, -5))  # far from the centre, but in the box
+        tab["#details"].to_contain_text(re.compile(r"car, \d+%.*4\.4 × 1\.8"))  # noqa: RUF001
+
+
 def test_real_sweeps_are_drawn_under_the_tracks(tab, data, tmp_path):
     folder = data / "real/kitti-sweeps"
     messages = lines_of(folder / "messages.jsonl")[:20]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import orjson
 from pydantic import Field
 
 from fusiond.sim.scenario import Message, Scenario
@@ -20,6 +21,8 @@ from fusiond.sim.street.world import CROSSING_TIME, Snapshot, World
 POSE_PERIOD, TRUTH_PERIOD = 0.02, 0.1  # s
 SENSOR_STAGGER = 0.035  # s between the first scans of one sensor and the next
 MIN_VISIBLE_SHARE = 0.4  # an object of which no sensor sees this much is marked `ignore`
+# Only what moves is scored, since a tracker also publishes walls and poles, which are not in the truth.
+SCORING = {"cutoff": 0.5, "moving": 0.8}
 ON_CAR: dict[str, Sensor] = {"lidar": Lidar(z=2.0), "radar": Radar(x=2.3)}
 ON_POLE: dict[str, Sensor] = {"lidar": Lidar(z=4.0, elevations=(-0.6, 0.05)), "radar": Radar(z=3.0, yaw=0.5)}
 
@@ -85,6 +88,11 @@ class Street(Scenario):
                 for body, row, share in zip(bodies, np.round(numbers, 4).T.tolist(), visible, strict=True)
             ]
             yield {"t": self.start + t, "tracks": tracks}
+
+    def write(self, folder: Path) -> Path:
+        """Also writes the sweeps, and `scoring.json` for `fusiond eval`."""
+        (super().write(folder) / "scoring.json").write_bytes(orjson.dumps(SCORING))
+        return folder
 
     @cached_property
     def _world(self) -> World:
