@@ -45,7 +45,8 @@ def read_pcd(path: Path) -> tuple[bytes, int]:
     if status.st_size > MAX_FILE_BYTES:
         raise ValueError(f"the file is above the limit of {MAX_FILE_BYTES >> 20} MiB")
     with path.open("rb") as file:
-        count = _checked_count(file)
+        if not (count := _checked_count(file)):
+            return b"", 12
         file.seek(0)
         try:
             with warnings.catch_warnings():
