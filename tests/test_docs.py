@@ -52,7 +52,7 @@ def test_the_engine_in_python(page, shown):
     assert re.search(shown, output_of(sys.executable, "-c", code))
 
 
-@pytest.mark.parametrize("page", ["docs/files.md", "docs/tuning.md"])
+@pytest.mark.parametrize("page", ["docs/files.md", "docs/scoring.md", "docs/tuning.md"])
 def test_commands_on_files(page, tmp_path):
     (commands,) = examples(page, "sh")
     script = f'PATH="{Path(sys.executable).parent}:$PATH"\n{commands}'
