@@ -2,9 +2,9 @@
 
 // Returns are brighter the higher they are above the lowest, so that the ground recedes.
 const SHADES = [
-  { above: -Infinity, alpha: 0.3 },
-  { above: 0.4, alpha: 0.55 },
-  { above: 0.9, alpha: 0.8 },
+  { above: -Infinity, alpha: 0.45 },
+  { above: 0.4, alpha: 0.65 },
+  { above: 0.9, alpha: 0.9 },
 ];
 const SPARSE = 500; // a scan of fewer returns gets larger dots
 
@@ -26,10 +26,10 @@ export function drawReturns(pen, camera, { px, py, pz }, colour) {
   const heights = pz.filter((_, n) => n % 16 === 0).sort();
   const [low, high] = [0.1, 0.95].map((share) => heights[Math.floor(share * heights.length)]);
   const flat = px.length < SPARSE || high - low < SHADES[1].above;
-  const size = px.length < SPARSE ? 3 : flat || camera.scale > 25 ? 2 : 1;
   pen.fillStyle = colour;
   SHADES.forEach(({ above, alpha }, shade) => {
     pen.globalAlpha = alpha;
+    const size = px.length < SPARSE ? 3 : flat || camera.scale > (shade ? 12 : 40) ? 2 : 1;
     const below = SHADES[shade + 1]?.above ?? Infinity;
     for (let n = 0; n < px.length; n++) {
       const height = flat ? SHADES.at(-1).above : pz[n] - low;
