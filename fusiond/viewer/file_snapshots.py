@@ -21,6 +21,7 @@ from fusiond.viewer.truth import REACH, Truth, packed_truth
 
 MIN_STEP = 0.01  # s between snapshots
 STATUS_STEP = 1.0  # s, as in the daemon
+STATUS_SLACK = 0.25  # s by which one may be late
 LONGEST_SILENCE = 40.0  # s without a message, after which no verdict changes any more
 GRACE = 3.0  # s in which a sensor may be heard for the first time without marking the strip
 REFUSED_RUN, REFUSED_STEP = (
@@ -67,7 +68,8 @@ class FileSnapshots:
         for tracker, scan in self._playback:
             if tracker is not current:
                 self._tracker = current = tracker
-                self._health, self._heard = Health(tracker, self._elapsed), set()
+                # It has had its first message already, which must not count towards a rate.
+                self._health, self._heard = Health(tracker, self._elapsed - MIN_STEP), set()
             t = self._time(scan)
             if self._t > -math.inf and t > -math.inf and (tracker.epoch, t) != (self._epoch, self._t):
                 yield from self._advance(t - self._t if tracker.epoch == self._epoch else MIN_STEP)
@@ -105,7 +107,9 @@ class FileSnapshots:
                 yield self._moment()
             picture = self._picture
             stale_at = self._staleness.due if picture and not picture.stale else math.inf
-            due = min(self._status_due, max(stale_at, self._elapsed))
+            # The next message has been fed already. If it is near, the status waits for its time.
+            status_at = self._status_due if began + step - self._status_due > STATUS_SLACK else math.inf
+            due = min(status_at, max(stale_at, self._elapsed))
             if due >= began + min(step, LONGEST_SILENCE):
                 break
             self._elapsed, self._t = due, t + due - began
@@ -116,7 +120,6 @@ class FileSnapshots:
             else:
                 self._status_due = began + step  # it would speak of the next epoch
         self._elapsed = began + step
-        self._status_due = max(self._status_due, self._elapsed)
 
     def _take(self, scan: Scan | None) -> None:
         tracker, entry = self._tracker, self._playback.entry
@@ -128,7 +131,7 @@ class FileSnapshots:
             self._take_picture(tracker.picture())
         if entry.truth and scan:
             self._own_truth = TruthFrame(scan.t, [1], np.array([entry.truth]))
-        if (slot := scan and scan.slot) not in self._heard:
+        if (slot := scan and scan.slot) not in self._heard or self._elapsed >= self._status_due:
             self._heard.add(slot)
             self._assess()
 

@@ -49,7 +49,7 @@ def test_a_file_is_played_paused_and_sought(tab, view, tmp_path):
         for position in (0.5, 1.2, 2.2):
             tab.seek(position)
             rate = re.match(r"[\d.]+(?=\sHz)", page.inner_text("#sensors small >> nth=0"))
-            assert (not rate and position < 2) or float(rate[0]) == pytest.approx(10, abs=1.5)
+            assert (not rate and position < 2) or float(rate[0]) == pytest.approx(10, abs=1)  # whole messages
 
         page.select_option("#speed", "0.1")
         page.click("#play")
@@ -185,6 +185,8 @@ def test_real_sweeps_are_drawn_under_the_tracks(tab, data, tmp_path):
             f"(x, n) => Math.hypot(x - {van['px']}, r.py[n] - {van['py']}) < 2.5 && r.pz[n] > {van['pz']}"
         )
         assert tab.ask(f"((r) => r.px.filter({on_van}).length)(frame.sensors[0].returns)") > 20
+        # The lidar looks one way, so the platform makes room for what it sees.
+        assert tab.ask("(camera.x - frame.platform.x) * camera.scale") > 100
         shown = tab.pixels(LIDAR, 150)
         tab.page.uncheck("[name=returns]")
         assert tab.pixels(LIDAR, 150) < shown - 500

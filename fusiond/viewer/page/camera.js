@@ -19,7 +19,7 @@ export class Camera {
   target = PLATFORM; // what it follows: the platform, a track's id, or null
   automatic = true; // it chooses its own zoom
   #offset = [0, 0]; // metres from the target to the middle of the canvas
-  #reaches = []; // what recent frames needed: { t, x, y }
+  #extents = []; // what recent frames needed: { t, spans }, with a [low, high] about the platform for each axis
 
   screenX(x) {
     return this.width / 2 + (x - this.x) * this.scale;
@@ -68,7 +68,7 @@ export class Camera {
 
   /** After a jump in time, what was in view before is no guide. */
   forget() {
-    this.#reaches = [];
+    this.#extents = [];
   }
 
   /** Moves with its target. */
@@ -76,8 +76,8 @@ export class Camera {
     const row = frame.tracks.id.indexOf(this.target);
     const followed = row >= 0 ? { x: frame.tracks.px[row], y: frame.tracks.py[row] } : frame.platform;
     if (row < 0 && this.target !== PLATFORM) return;
+    if (this.automatic) this.#frameContents(frame);
     [this.x, this.y] = [followed.x + this.#offset[0], followed.y + this.#offset[1]];
-    if (this.automatic) this.#zoomToContents(frame);
   }
 
   fit(frame) {
@@ -91,19 +91,26 @@ export class Camera {
     this.#setScale(0.88 * Math.min(this.width / (right - left + 5), this.height / (top - bottom + 5)));
   }
 
-  #zoomToContents(frame) {
+  #frameContents(frame) {
     const t = frame.t ?? 0;
-    const last = this.#reaches.at(-1)?.t;
-    this.#reaches = this.#reaches.filter((reach) => reach.t < t && reach.t > t - ZOOM_MEMORY);
-    const first = !this.#reaches.length;
-    this.#reaches.push({ t, x: reachOf(frame, "px", this.x), y: reachOf(frame, "py", this.y) });
-    const [x, y] = ["x", "y"].map((axis) => Math.max(...this.#reaches.map((reach) => reach[axis])));
-    const ranges = frame.sensors.map(({ fov }) => fov?.max_range ?? 0);
-    const least = x || y ? MIN_REACH : Math.max(0, ...ranges) || EMPTY_REACH;
+    const last = this.#extents.at(-1)?.t;
+    this.#extents = this.#extents.filter((extent) => extent.t <= t && extent.t > t - ZOOM_MEMORY);
+    const share = this.#extents.length ? 1 - Math.exp(Math.min(last - t, 0) / ZOOM_TIME) : 1;
+    if (this.#extents.at(-1)?.t === t) this.#extents.pop();
+    this.#extents.push({ t, spans: [spanOf(frame, "px", frame.platform.x), spanOf(frame, "py", frame.platform.y)] });
+
+    const fields = frame.sensors.flatMap(({ fov }) => fov ?? []);
+    const allRound = fields.some((fov) => fov.half_angle > 2.5); // else the platform need not be in the middle
+    const [x, y] = [0, 1].map((axis) => {
+      const ends = this.#extents.flatMap(({ spans }) => spans[axis]);
+      const [low, high] = [Math.min(...ends), Math.max(...ends)];
+      this.#offset[axis] += share * ((allRound ? 0 : (low + high) / 2) - this.#offset[axis]);
+      return Math.max(high - this.#offset[axis], this.#offset[axis] - low);
+    });
+    const least = x || y ? MIN_REACH : Math.max(0, ...fields.map((fov) => fov.max_range ?? 0)) || EMPTY_REACH;
     const wanted = 0.45 * Math.min(this.width / Math.max(x, least), this.height / Math.max(y, least));
     // It widens at once, so that nothing is off the canvas, and closes in gently.
-    const share = first || wanted < this.scale ? 1 : 1 - Math.exp((last - t) / ZOOM_TIME);
-    this.#setScale(this.scale * (wanted / this.scale) ** share);
+    this.#setScale(Math.min(wanted, this.scale * (wanted / this.scale) ** share));
   }
 
   #setScale(scale) {
@@ -120,13 +127,15 @@ const detections = (frame) => frame.sensors.map((sensor) => sensor.detections);
 
 const quantile = (values, share) => Float64Array.from(values).sort()[Math.round(share * (values.length - 1))] ?? 0;
 
-/** How far from `middle` along one axis the canvas must reach. */
-function reachOf(frame, axis, middle) {
-  const reach = (values, share) => quantile(values.map((value) => Math.abs(value - middle)), share);
+/** The least and the most that the canvas must show along one axis, counted from `origin`. */
+function spanOf(frame, axis, origin) {
+  const ends = (values, share) =>
+    values.length ? [(1 - share) / 2, (1 + share) / 2].map((end) => quantile(values, end) - origin) : [];
   const sample = (values) => values.filter((_, n) => n % 16 === 0);
-  return Math.max(
-    ...objects(frame).map((set) => reach(set[axis], 1)),
-    ...detections(frame).map((set) => reach(set[axis], DETECTIONS_SHOWN)),
-    ...frame.sensors.map(({ returns }) => (returns ? reach(sample(returns[axis]), RETURNS_SHOWN) : 0)),
-  );
+  const all = [
+    ...objects(frame).flatMap((set) => ends(set[axis], 1)),
+    ...detections(frame).flatMap((set) => ends(set[axis], DETECTIONS_SHOWN)),
+    ...frame.sensors.flatMap(({ returns }) => (returns ? ends(sample(returns[axis]), RETURNS_SHOWN) : [])),
+  ];
+  return [Math.min(0, ...all), Math.max(0, ...all)];
 }
