@@ -30,8 +30,10 @@ LEAST_LEAP = 3.0  # s; less may be the second between two assessments
 LEAST_REFUSED = 3  # messages; fewer are a mishap, however slow the sensor
 MOST_REFUSED, MOST_UNTIMELY = 0.5, 0.2  # shares of messages
 LEAST_SEEN = 0.15  # share of what the sensor should detect
-LEAST_OBJECTS = 1.5  # that it should detect in each scan
-MOST_NIS = 2.0
+# Objects in each scan. One or two may be ghosts, too small or far for a sensor, or seen from one side.
+LEAST_MISSED, LEAST_BIASED = 1.5, 4.0
+FASTEST_SCANS = 15.0  # a second; more messages are taken for parts of scans
+MOST_NIS = 3.0  # the tracker learns noise, so less does no harm
 MOST_BIAS = 0.5  # standard deviations
 PATIENCE = 2.5  # s for which a verdict on detections waits, as a blunder may turn out to be its cause
 STEPS_AT_ONCE = 2  # of the diagnosis
@@ -177,9 +179,9 @@ class Health:
         detectors, found = self._tracker.config.detectors, {}
         for name, sensor in detectors.items():
             history = self._histories[name]
-            symptom = _blindness(sensor, history, reports[name], now) or _misfit(
-                history, reports[name], figures[name], len(detectors) > 1
-            )
+            symptom = _blindness(sensor, history, reports[name], now)
+            if not symptom and sensor.reports == "objects":  # raw returns spread by their objects' size
+                symptom = _misfit(history, reports[name], figures[name], len(detectors) > 1, now)
             if history.symptom == FINE:
                 history.symptom_since = now
             history.symptom = symptom[0] if symptom else FINE
@@ -196,16 +198,22 @@ class Health:
         }
 
 
+def _scans(report: SensorReport, then: float, before: SensorReport, now: float) -> float:
+    return min(report.fused - before.fused, FASTEST_SCANS * (now - then))
+
+
 def _blindness(
     sensor: Detector, history: _History, report: SensorReport, now: float
 ) -> tuple[str, str] | None:
-    _, before = history.window(now, lambda before: report.chances - before.chances >= LEAST_CHANCES)
+    then, before = history.window(now, lambda before: report.chances - before.chances >= LEAST_CHANCES)
     chances, taken = report.chances - before.chances, report.chances_taken - before.chances_taken
-    expected, scans = chances * sensor.detection_probability, report.fused - before.fused
-    # A lone object may be a ghost, or too small or far for this sensor. And a sensor that follows other
-    # things, as a radar does the poles among a lidar's pedestrians, sees well enough.
-    seen = max(taken, report.associated - before.associated) * history.strictness(BLIND)
-    if chances < max(LEAST_CHANCES, LEAST_OBJECTS * scans) or seen >= LEAST_SEEN * expected:
+    if chances < max(LEAST_CHANCES, LEAST_MISSED * _scans(report, then, before, now)):
+        return None
+    # A sensor that reports other things, as a radar does the poles among a lidar's pedestrians, sees well.
+    others = report.associated - before.associated
+    if sensor.reports == "points":
+        others = report.detections - report.ignored - (before.detections - before.ignored)
+    if max(taken, others) * history.strictness(BLIND) >= LEAST_SEEN * chances * sensor.detection_probability:
         return None
     return BLIND, (
         f"it reports {max(taken, 0) / chances:.0%} of the objects that other sensors see where it "
@@ -221,14 +229,18 @@ def _steadiest_bias(figures: Mapping[str, Any]) -> tuple[str, float]:
 
 
 def _misfit(
-    history: _History, report: SensorReport, figures: Mapping[str, Any], has_peers: bool
+    history: _History, report: SensorReport, figures: Mapping[str, Any], has_peers: bool, now: float
 ) -> tuple[str, str] | None:
     nis = figures["nis"]
     if nis is None or report.innovations - history.samples[0][1].innovations < LEAST_INNOVATIONS:
         return None
     column, bias = _steadiest_bias(figures)
     scatter = nis - sum(value**2 for value in figures["bias"].values()) / len(figures["bias"])
-    if has_peers and abs(bias) > MOST_BIAS * history.strictness(BIASED) * max(scatter, 1.0) ** 0.5:
+    then, before = history.window(now, lambda old: report.innovations - old.innovations >= LEAST_INNOVATIONS)
+    is_telling = has_peers and report.innovations - before.innovations >= LEAST_BIASED * _scans(
+        report, then, before, now
+    )
+    if is_telling and abs(bias) > MOST_BIAS * history.strictness(BIASED) * max(scatter, 1.0) ** 0.5:
         return BIASED, (
             f"its {column} is steadily {bias:+.1f} deviations from the tracks, so its mount or "
             "clock, or another sensor's, is off; run `fusiond tune` on a recording"

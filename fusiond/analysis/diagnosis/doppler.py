@@ -216,8 +216,11 @@ class Doppler:
         ends = np.searchsorted(misses, misses + 2 * np.mean(witness.tolerance))
         start = int(np.argmax(ends - np.arange(len(misses))))
         limit = np.median(misses[start : ends[start]]) / 2
-        # Where the fastest reading may be the limit, it gives that far more exactly.
-        return float(f"{high if abs(limit - high) < np.mean(witness.tolerance) / 2 else limit:.3g}")
+        # Readings that reach equally far both ways have met the limit, and give it far more exactly.
+        is_met = min(self._all.z[:, 2].max(), -self._all.z[:, 2].min()) > 0.98 * high or limit < high
+        return float(
+            f"{high if is_met and abs(limit - high) < np.mean(witness.tolerance) / 2 else limit:.3g}"
+        )
 
     def _motion(self, sensor: Detector) -> Floats:
         """The sensor's velocity along each probe's beam and, as the imaginary part, across it."""

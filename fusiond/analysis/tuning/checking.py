@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiond.analysis.placement import Floats, local_points
+from fusiond.analysis.placement import Floats, in_view, local_points
 from fusiond.analysis.scoring import Scorer, by_time, in_batches
 from fusiond.analysis.tuning.sample import Sample
 from fusiond.analysis.tuning.trajectories import Trajectories
 from fusiond.config import Config
-from fusiond.config.sensors import Detector, Radar
+from fusiond.config.sensors import CustomSensor, Detector, Radar
 from fusiond.files.truth import Rules, TruthFrame
 from fusiond.messages import TrackFrame
 
@@ -56,6 +56,7 @@ class Checker:
 
     def __init__(self, sample: Sample, start: float, end: float, fitted: Config, truth: Truth | None) -> None:
         self._sample, self._span, self._truth = sample, (start, end), truth
+        self._fitted = fitted
         self._reaches = {}  # squared; the same for every configuration that is tried
         for name, stream in sample.streams.items():
             if sample.config.detectors[name].reports == "objects":
@@ -83,7 +84,7 @@ class Checker:
         return _deviations(new.errors - old.errors) <= (0.0 if self._truth else 0.5)
 
     def _foretold(self, paths: Trajectories, config: Config) -> tuple[Floats, Floats]:
-        errors, surprise, seen, unseen = np.zeros(BLOCKS), np.zeros(BLOCKS), [], UNSEEN
+        errors, surprise, seen, unseen = np.zeros(BLOCKS), np.zeros(BLOCKS), {}, UNSEEN
         for name, reach in self._reaches.items():
             stream, sensor = self._sample.streams[name], config.detectors[name]
             t, sent = stream.t + sensor.time_offset, stream.sent + sensor.time_offset
@@ -96,17 +97,32 @@ class Checker:
             distance = miss.real**2 / along + miss.imag**2 / across
             density = (1 + distance / TAIL) ** (-TAIL / 2 - 1) / np.sqrt(along * across)
             # A detector's own doubt of a detection makes missing it no error.
-            neutral = self._sample.config.detectors[name].neutral_score
+            neutral = self._fitted.detectors[name].neutral_score
             counted = ~(stream.score < (-math.inf if neutral is None else neutral))
             errors += _by_block(t, counted * abs(miss) ** 2 / (abs(miss) ** 2 + reach), *self._span)
             surprise += _by_block(t, counted * -np.log(CLUTTER + density * reach), *self._span)
             hit = counted & (abs(miss) ** 2 < 4 * reach)
-            seen.append((paths.track[rows[hit]], t[hit]))
+            seen[name] = paths.track[rows[hit]], t[hit]
             unseen = max(unseen, 2 * stream.detections(sensor).period)
         if seen and len(paths):
-            tracks, t = map(np.concatenate, zip(*seen, strict=True))
+            tracks, t = map(np.concatenate, zip(*seen.values(), strict=True))
             errors += self._track_errors(paths, tracks, t, unseen)
+            for name, sensor in config.detectors.items():
+                if (
+                    sensor.reports == "objects"
+                    and not isinstance(sensor, CustomSensor)
+                    and self._sample.taken[name]
+                ):
+                    errors += self._refuted(paths, name, sensor, seen[name][0] if name in seen else t[:0])
         return errors, surprise
+
+    def _refuted(self, paths: Trajectories, name: str, sensor: Detector, seen: Floats) -> Floats:
+        """Each picture's tracks that are in a sensor's view, and that it never sees: they may be ghosts."""
+        placed = self._sample.platform.at(paths.t).carrying(sensor)
+        looks = in_view(
+            (paths.position - placed.position) / placed.heading, self._sample.config.detectors[name]
+        )
+        return _by_block(paths.t, looks & ~np.isin(paths.track, seen), *self._span)
 
     def _track_errors(self, paths: Trajectories, tracks: Floats, t: Floats, unseen: float) -> Floats:
         """Each new track, and each picture's tracks that no detection soon bears out."""

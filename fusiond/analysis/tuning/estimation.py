@@ -14,6 +14,7 @@ from fusiond.analysis.tuning.fitting import Fit, fit
 from fusiond.analysis.tuning.likelihood import Likelihood
 from fusiond.analysis.tuning.rates import detection_rates
 from fusiond.analysis.tuning.sample import Sample
+from fusiond.analysis.tuning.scores import fit_neutral_score
 from fusiond.analysis.tuning.settings import (
     Key,
     noise_keys,
@@ -157,6 +158,7 @@ def _findings(chains: Chains, original: Config, keys: list[Key], placed: list[st
         )
         seeing = chains.sample._replace(config=applied(view, chains.sample.config))
         findings += view + _rates(chains._replace(sample=seeing), original, name)
+        findings += fit_neutral_score(chains, name)
     return findings
 
 
