@@ -28,7 +28,10 @@ class Reporter:
 
     def log_events(self, now: float) -> None:
         """Logs what the tracker has noted, and lets the diagnosis take a step. Call it often."""
-        self._health.advance(now)
+        try:
+            self._health.advance(now)
+        except Exception:  # tracking must outlive it; the next round starts afresh
+            self._throttle.warn("diagnosis", "diagnosis fault", exc_info=True)
         events = self._tracker.events
         while events:
             kind, sensor, detail = events.popleft()

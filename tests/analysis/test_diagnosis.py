@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from fusiond import Tracker
+from fusiond import Tracker, load_config
 from fusiond.analysis.diagnosis import Diagnosis
 from fusiond.analysis.diagnosis.poses import pose_blunder
+from fusiond.messages import Pose, Scan
 from fusiond.sim import Scene
 from scripts import scoreboard
 from scripts.diagnosis_accuracy import BLUNDERS, alarms, as_degrees, assessed, recording, trial
@@ -89,6 +90,31 @@ def test_a_robot_that_creeps_or_whose_pose_jitters_is_not_on_the_globe(yaw):
     jittering = 3 + 4j + np.random.default_rng(0).normal(0, 1e-4, (600, 2)) @ [1, 1j]
     for path in (creeping, jittering):
         assert pose_blunder(np.transpose([t, path.real, path.imag, t * 0 + yaw, *unknown])) is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(24))
+def test_no_detections_or_poses_upset_it(seed):
+    random = np.random.default_rng(seed)
+    scales = random.choice([0.0, 1e-7, 1.0, 30.0, 30.0, 1e7], 7)
+    sensors = SCENE.config()["sensors"]
+    sensors["radar"] |= {"mount": {"roll": 3.0 * (seed % 2)}, "rho_dot_compensated": seed % 3 == 0}
+    sensors["radar"] |= (
+        {"rotation": {"period": 0.3}} if seed % 4 == 0 else {"rho_dot_limit": 1e-3} if seed % 4 == 1 else {}
+    )
+    config = load_config({"sensors": sensors})
+    diagnosis, t = Diagnosis(config), 0.0
+    for n in range(120):
+        t += random.choice([0.0, 0.05, 0.1, 0.1, 3.0 * (seed % 5 == 0)])
+        x, y = scales[5:] * (t if seed % 2 else random.normal(size=2))
+        diagnosis.evidence.offer("ego", Pose(t, x, y, scales[0] * t, math.nan, math.nan, math.nan))
+        for name, scale in (("lidar", scales[:2]), ("radar", scales[2:5][: 2 + (n % 7 > 0)])):
+            rows = int(random.choice([0, 1, 30]))
+            columns = abs(random.normal(size=(len(scale), rows))) * scale[:, None]
+            diagnosis.evidence.offer(name, Scan(t, 0, rows, len(scale), 0, True, columns.tobytes()))
+        if n % 20 == 19:
+            list(diagnosis.round())
+    assert all(math.isfinite(blunder.size or 0) for blunder in diagnosis.blunders().values())
 
 
 def test_the_sample_stays_small_whatever_comes():

@@ -121,10 +121,31 @@ def test_a_change_that_holds_only_where_it_was_fitted_is_not_made(tmp_path):
     assert tuning.config.sensors["radar"].mount.yaw == 0.0
 
 
-@pytest.mark.parametrize("scene", ["radar-ghost", "ferry-13"])
+@pytest.mark.parametrize("scene", ["empty-room", "part-sweeps", "ferry-5"])
 def test_it_does_no_harm(data, scene):
     before = scoreboard.score(scene)["errors"]
     assert tuning_accuracy.errors(scene, tuning_accuracy.tuned_scene(scene).config) <= 1.03 * before
+
+
+def test_it_fits_the_neutral_score_and_with_truth_corrects_a_wrong_one(data):
+    key, scene = "sensors.lidar.neutral_score", "kitti-04"
+    (finding,) = (
+        it for it in tuning_accuracy.tuned_scene(scene, {key: None}).findings if ".".join(it.key) == key
+    )
+    assert 1.0 < finding.new < 4.0  # where this detector's boxes are as often false as true
+    wrong = scoreboard.score(scene, {key: -1.0})["errors"]
+    assert (
+        tuning_accuracy.errors(scene, tuning_accuracy.tuned_scene(scene, {key: -1.0}, True).config)
+        < 0.7 * wrong
+    )
+
+
+def test_a_bag_gets_the_commented_configuration_of_init(run, data):
+    bag = data / "bags/sick.bag"
+    outcome, guess = run("tune", bag), run("init", bag).out
+    assert outcome.status == 0, outcome.err
+    assert {line for line in guess.splitlines() if line.startswith("#")} <= {*outcome.out.splitlines()}
+    assert list(parse_config(outcome.out).sensors) == list(parse_config(guess).sensors)
 
 
 def test_latitude_sent_as_x_is_named(run, tmp_path):

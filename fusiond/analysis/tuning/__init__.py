@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fusiond.analysis.diagnosis.poses import pose_blunder
 from fusiond.analysis.tuning.blunders import cure_doppler, cure_overlay, fit_yaw, segmented
-from fusiond.analysis.tuning.checking import Checker, Truth
+from fusiond.analysis.tuning.checking import FITTED, Checker, Truth
 from fusiond.analysis.tuning.estimation import Estimates, estimate
 from fusiond.analysis.tuning.findings import Finding, applied
 from fusiond.analysis.tuning.ground import fit_ground
@@ -17,9 +17,8 @@ from fusiond.config import Config, load_config
 from fusiond.config.sensors import CustomSensor, Lidar
 from fusiond.files.errors import InputError
 
-FITTED = 2 / 3  # of the recording's time
-SETTLING = 0.15  # of it, played before the part that is checked
 MAX_LATENESS = 10.0  # s; more is a file's order and not a sensor's delay
+WIDER = 1.5  # times the configured noise, from which the tracker is plainly too sure of a sensor
 STAGES = 5
 
 
@@ -132,14 +131,13 @@ def _keep_what_helps(
         raise InputError(
             f"the truth has no frame between {begin:.3f} and {start:.3f}, the times that are fitted"
         )
-    later = sample.part(FITTED - SETTLING, 1)
-    checker = Checker(later, start, later.span(fitted)[1], fitted, truth)
+    checker = Checker(sample, fitted, truth)
     losses = checker.losses(found.config)
 
     def is_kept(group: list[Finding]) -> bool:
         nonlocal losses
         new = checker.losses(applied(group, found.config))
-        if helps := checker.helps(losses, new):
+        if helps := checker.helps(losses, new, any(map(_widens_noise, group))):
             losses = new
         found.add(group if helps else [finding.rejected() for finding in group])
         return helps
@@ -153,6 +151,10 @@ def _keep_what_helps(
     for key, values in choices(fit, found.config) if truth else ():
         if truth and (finding := best_of(fit, truth, (begin, start), found.config, key, values)):
             is_kept([finding])
+
+
+def _widens_noise(finding: Finding) -> bool:
+    return bool(finding.key[2:3] == ("std",) and finding.new > WIDER * finding.old)
 
 
 def _grouped(changes: list[Finding]) -> dict[str, list[Finding]]:

@@ -18,7 +18,9 @@ from fusiond.config.sensors import CustomSensor, Detector, Radar
 from fusiond.files.truth import Rules, TruthFrame
 from fusiond.messages import TrackFrame
 
-BLOCKS = 10  # stretches of time, whose differences give the standard error of a comparison
+FITTED = 2 / 3  # of a recording's time
+BLOCKS = 24  # stretches of it, whose differences give the standard error of a comparison
+HELD_OUT = slice(round(FITTED * BLOCKS), None)
 SIGNIFICANT = 2.0  # standard errors
 REACH = 2.5  # deviations at which a detection counts as half foretold
 CLUTTER = 0.02  # density of detections that no track foretells, beside that at the centre of the reach
@@ -52,10 +54,10 @@ class Losses(NamedTuple):
 
 
 class Checker:
-    """`sample` begins a little before `start`, so that the tracker has settled by then."""
+    """`fitted` has every change that is proposed."""
 
-    def __init__(self, sample: Sample, start: float, end: float, fitted: Config, truth: Truth | None) -> None:
-        self._sample, self._span, self._truth = sample, (start, end), truth
+    def __init__(self, sample: Sample, fitted: Config, truth: Truth | None) -> None:
+        self._sample, self._span, self._truth = sample, sample.span(fitted), truth
         self._fitted = fitted
         self._reaches = {}  # squared; the same for every configuration that is tried
         for name, stream in sample.streams.items():
@@ -73,15 +75,22 @@ class Checker:
         errors, distances = self._truth.losses(pictures, *self._span)
         return Losses(errors, surprise, distances)
 
-    def helps(self, old: Losses, new: Losses) -> bool:
-        """Whether something is clearly better, and the errors are no more."""
-        gains = [old.surprise - new.surprise, old.errors + old.distances - new.errors - new.distances]
-        if self._truth and new.errors.sum() < old.errors.sum():
-            return True
-        return any(_deviations(gain) > SIGNIFICANT for gain in gains) and self.is_harmless(old, new)
+    def helps(self, old: Losses, new: Losses, is_cautious: bool) -> bool:
+        """Whether something is clearly better on the held-out part, and errors are no more there or overall.
 
-    def is_harmless(self, old: Losses, new: Losses) -> bool:
-        return _deviations(new.errors - old.errors) <= (0.0 if self._truth else 0.5)
+        Without truth the errors are a stand-in, and have to fall overall unless the change is cautious.
+        """
+        errors, surprise, distances = (a - b for a, b in zip(old, new, strict=True))  # gains
+        is_better = (
+            max(_deviations(surprise[HELD_OUT]), _deviations((errors + distances)[HELD_OUT])) > SIGNIFICANT
+        )
+        if self._truth:
+            return bool(errors.sum() >= 0 and errors[HELD_OUT].sum() >= (0 if is_better else 1))
+        return (
+            is_better
+            and _deviations(errors[HELD_OUT]) > -0.5
+            and _deviations(errors) > (-0.5 if is_cautious else 1.0)
+        )
 
     def _foretold(self, paths: Trajectories, config: Config) -> tuple[Floats, Floats]:
         errors, surprise, seen, unseen = np.zeros(BLOCKS), np.zeros(BLOCKS), {}, UNSEEN
@@ -149,4 +158,4 @@ def _by_block(t: Floats, values: Floats, start: float, end: float) -> Floats:
 
 def _deviations(differences: Floats) -> float:
     """Their sum in standard errors."""
-    return float(differences.sum() / (math.sqrt(BLOCKS) * differences.std(ddof=1) + 1e-9))
+    return float(differences.sum() / (math.sqrt(len(differences)) * differences.std(ddof=1) + 1e-9))

@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     def is_change(self) -> bool:
         return self.kept and self.new is not None
 
-    def rejected(self, why: str = "no help on the last third") -> "Finding":
+    def rejected(self, why: str = "it did not help when it was tried") -> "Finding":
         return self._replace(kept=False, note=why)
 
 

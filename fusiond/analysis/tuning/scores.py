@@ -9,6 +9,7 @@ from fusiond.analysis.tuning.findings import Finding, rounded
 LEAST_OF_EACH = 50  # detections on lasting tracks, and off them
 LEAST_SEPARATION = 0.3  # share of the real ones above the cut, less that of the false ones
 FAR_OFF = 0.5  # of that separation, under which a configured score is replaced
+HIDING_COST = 2.0  # of a tracked detection under the cut; those of real objects not yet tracked lie there too
 BLOCKS = 5
 
 
@@ -35,9 +36,9 @@ def fit_neutral_score(chains: Chains, name: str) -> list[Finding]:
 
 
 def _best_cut(scores: Floats, tracked: Flags) -> float:
-    """The one with the fewest detections on the wrong side."""
+    """The one with the least cost of detections on the wrong side."""
     order = np.argsort(scores)
-    at = int(np.argmin(np.cumsum(np.where(tracked[order], 1, -1))))
+    at = int(np.argmin(np.cumsum(np.where(tracked[order], HIDING_COST, -1))))
     return float(scores[order[at : at + 2]].mean())
 
 
