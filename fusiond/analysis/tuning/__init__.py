@@ -184,7 +184,7 @@ def _unfitted(found: _Findings, sample: Sample) -> Iterable[Finding]:
     for name, sensor in sample.config.detectors.items():
         if name not in mentioned:
             why = (
-                "no mistake shows in its returns"
+                "its returns show nothing to fit"
                 if sensor.reports == "points" and sample.taken[name]
                 else "it followed no object"
             )
