@@ -10,7 +10,19 @@ BLIND_SHARE = 0.01  # glass, matt black, or hidden by something that has no trac
 SIZE_ERROR = 0.2  # deviation of the relative difference between a box's sides and its track's
 OTHER_SIZE = 0.02  # share of boxes that have nothing to do with their object's size
 OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, against one that it has
+OTHER_HEADING, FLIPPED = 0.1, 0.3  # likelihoods of a box turned by a right angle, and by two
 LIKENESS = 2.0  # how much likelier an object's own box is to match it than a box at random
+
+
+@inline
+def _heading_likeness(detection: Record, track: Record) -> float:
+    along, across = box.in_box_axes(track, detection.heading_x, detection.heading_y)
+    known = min(track.heading_weight * 1.0, 1.0)
+    return (
+        1.0
+        - known * (1.0 - OTHER_HEADING) * across * across
+        - known * (along < 0.0) * (1.0 - FLIPPED) * along * along
+    )
 
 
 @inline
@@ -22,6 +34,8 @@ def likeness(detection: Record, track: Record) -> float:
         wider = (detection.width - track.width) / (detection.width + track.width)
         base = 1.0 + (longer * longer + wider * wider) * (4.0 / 6.0) / (SIZE_ERROR * SIZE_ERROR)
         ratio = OTHER_SIZE + LIKENESS / (base * base) ** 2
+    if detection.heading_x == detection.heading_x and track.length > box.ELONGATED * track.width:
+        ratio *= _heading_likeness(detection, track)
     named = detection.class_number
     if named >= 0 and track.votes > 0.0 and named != track.class_number and named != track.rival_class:
         ratio *= OTHER_CLASS

@@ -56,7 +56,8 @@ DETECTION = record(
     ("owner", "i4"),  # the row of the track that took it or that it started, or -1
     ("candidacies", "i4"),  # tracks that have it as a candidate
     ("still", "i4"),  # its Doppler is that of the still world, so that it starts no track
-    ("trusted", "i8"),  # its score says something
+    ("echo", "i4"),  # it lies where a nearer object's echo would
+    ("trusted", "i4"),  # its score says something
     ("background", "f8"),  # density of clutter and new objects, per unit of its first two columns
     ("doppler_background", "f8"),  # and per m/s
     ("birth", "f8"),  # probability of a new object, if no track accounts for it

@@ -14,8 +14,7 @@ STILL_GATE = 2.0  # deviations of Doppler within which a return may be of the st
 LINK = 1.0  # in widths of the default class: returns this close together are of one object
 LINK_NOISE = 1.0  # and deviations of their positions besides
 LINK_DOPPLER = 3.0  # deviations
-CONFIDENCE_PER_RETURN = 1.5  # log odds for each e-fold of a cluster's returns
-LONE_CONFIDENCE = 1.0
+PER_DECIBEL = 0.05  # of `rcs`, in a cluster's score; that is the logarithm of its number of returns otherwise
 
 
 @inline
@@ -76,11 +75,9 @@ def cluster(sensor: Record, detections: Table, count: int, index: Record, width:
             per_metre = 1.0 / max(detection.range, 1e-300)
             detection.beam_x, detection.beam_y = (x - sensor.x) * per_metre, (y - sensor.y) * per_metre
             detection.z2 = detection.doppler - sensor.vx * detection.beam_x - sensor.vy * detection.beam_y
+        strength = detection.rcs if detection.rcs == detection.rcs else 0.0
+        if detection.score != detection.score:
+            detection.score = math.log(detection.returns) + PER_DECIBEL * strength
         detections[kept] = detection
         kept += 1
     return kept
-
-
-@inline
-def confidence(detection: Record) -> float:
-    return LONE_CONFIDENCE + CONFIDENCE_PER_RETURN * math.log(detection.returns)

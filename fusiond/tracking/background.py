@@ -11,9 +11,9 @@ from fusiond.models.measurement import can_place
 from fusiond.models.student import line_density
 from fusiond.sensors import interface
 from fusiond.sensors.reading import read
-from fusiond.sensors.records import OBJECTS, RETURNS, SECTORS
+from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
-from fusiond.tracking import clutter, scores
+from fusiond.tracking import clutter, population, scores
 from fusiond.tracking.tables import Tables
 
 FIRST_SHARE = 0.5  # of a first sweep's detections, those taken for objects
@@ -22,7 +22,6 @@ USUAL_POPULATION = 5.0  # objects, added to the confirmed ones, whose turnover g
 BIRTH_SHAPE = 1.0  # see clutter.RING_SHAPE
 PACKING = 0.25  # the most of the ground that objects cover
 MAX_BIRTH = 0.5  # without a score, one detection never makes an object more likely than not
-STILL_SHARE = 0.5  # of new objects
 
 
 @kernel
@@ -50,21 +49,22 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int) -> int:
         detection.confidence = interface.own_confidence(sensor, detection)
         memory.all_rings[detection.cell // SECTORS] += not detection.still
         memory.all_count += not detection.still
-        if sensor.reports == OBJECTS:
-            scores.note(memory.all_scores, detection.score, 1.0)
+        detection.echo = 0
+        if sensor.reports != OUTLINES:
+            scores.note(memory.all_scores, detection, 1.0 - detection.still)
     return count
 
 
 @inline
 def is_scored(sensor: Record, detection: Record) -> bool:
-    return bool(sensor.reports == OBJECTS and detection.score == detection.score and detection.trusted)
+    return bool(sensor.reports != OUTLINES and detection.score == detection.score and detection.trusted)
 
 
 @inline
 def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Record, usual: Record) -> float:
     """New objects per square metre and sweep."""
     ring, scene = detection.cell // SECTORS, tables.scene
-    turnover = min(scene.leave_rate * memory.period, 1.0)
+    turnover = min(scene.leave_rate * memory.period / usual.persistence, 1.0)
     share = memory.all_rings[ring] / memory.all_count
     prior = (scene.confirmed + USUAL_POPULATION) * turnover * share + 1e-300
     in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)
@@ -105,14 +105,19 @@ def weigh(tables: Tables, sensor: Record, detections: int) -> None:
             false, per_unit = clutter.per_sweep(sensor, memory, 0), 1.0 / sensor.span
         detection.trusted = scale.trust > 0.0
         if is_scored(sensor, detection):
-            evidence = scores.evidence(scale, detection.score)
+            evidence = scores.evidence(scale, detection)
             detection.confidence += scale.trust * (evidence - detection.confidence)
-            false, most = false * math.exp(-scores.CLUTTER_SLOPE * scale.trust * evidence), 1.0 - 1e-3
+            if sensor.reports == OBJECTS:
+                false, most = false * math.exp(-scores.CLUTTER_SLOPE * scale.trust * evidence), 1.0 - 1e-3
         detection.doppler_background, false_rate, new_rate = 1.0, 1.0, 1.0
         if sensor.has_doppler:
             moving = line_density(detection.doppler, usual.speed**2)
             false_rate = clutter.doppler_density(sensor, memory, detection, moving)
-            still = 0.0 if sensor.reports == RETURNS else STILL_SHARE
+            still = (
+                0.0
+                if sensor.reports == RETURNS
+                else 1.0 - population.moving_share(tables, tables.settings.default_class)
+            )
             new_rate = (1.0 - still) * moving + still * line_density(
                 detection.doppler, detection.doppler_variance
             )

@@ -13,8 +13,8 @@ from fusiond.models.motion import AccelerationNoise, coast
 from fusiond.models.student import line_density
 from fusiond.sensors import interface
 from fusiond.sensors.records import OBJECTS, RETURNS
-from fusiond.tracking import clutter, manoeuvres, parts, scores, standstill, updating
-from fusiond.tracking.background import STILL_SHARE, is_scored
+from fusiond.tracking import clutter, manoeuvres, parts, population, scores, standstill, updating
+from fusiond.tracking.background import is_scored
 from fusiond.tracking.description import describe
 from fusiond.tracking.existence import ESTABLISHED_HITS, is_confirmed
 from fusiond.tracking.likelihood import doppler_fault
@@ -23,6 +23,7 @@ from fusiond.tracking.tables import Tables
 LEAST_UNEXPLAINED = 0.1
 FLOOR_SHARE = 0.03  # of its first existence: a new track outlives one miss but not two
 MAX_FLOOR = 2e-3
+FORWARD = 0.5  # its mean speed along its heading, over the class's
 SIDEWAYS = 0.06  # variance of a long object's velocity across its heading, over that along it
 
 
@@ -31,7 +32,7 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
     """All that a new track is, but for its Gaussian and its existence."""
     track.serial, track.hits, track.id, track.resolved_hits = tables.scene.next_serial, 1, 0, sensor.resolves
     track.t = track.born = track.last_seen = t
-    track.confirmed_at, track.moving = math.inf, 1.0 - STILL_SHARE
+    track.confirmed_at, track.moving = math.inf, 0.0
     track.px = track.still_x = track.first_x = detection.x
     track.py = track.still_y = track.first_y = detection.y
     track.vx = track.vy = track.p23 = 0.0
@@ -41,12 +42,12 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
     track.first_cell, track.first_count, track.unrefuted = detection.cell, 0.0, 1.0
     track.scored = is_scored(sensor, detection)
     track.confidence = detection.confidence * (scores.FIRST_GAIN if track.scored else 1.0)
-    track.drift_x = track.drift_y = track.doppler_fault = track.extra_returns = track.gap_occlusion = 0.0
+    track.drift_x = track.drift_y = track.doppler_fault = track.extra_returns = track.clear_hits = 0.0
     track.size_weight = track.heading_weight = track.forward = track.scatter_along = track.scatter_across = (
         0.0
     )
     track.votes = track.rival_votes = track.all_votes = track.top_speed = 0.0
-    track.close_checks = track.corroborated = track.fused_returns = track.has_height = 0
+    track.occlusions = track.close_checks = track.corroborated = track.fused_returns = track.has_height = 0
     track.heading_x, track.heading_y, track.pz, track.rival_class, track.class_probability = (
         1.0,
         0.0,
@@ -71,13 +72,15 @@ def _first_gaussian(
     xx, xy, yy = xx + more_xx, xy + more_xy, yy + more_yy
     margin = 1e-13 * (xx + yy)  # keeps a far radar detection's thin ellipse positive definite
     vxx, vxy, vyy = speed * speed, 0.0, speed * speed
+    shift = ZERO
     if (
         sensor.reports == OBJECTS
         and track.heading_weight > 0.0
         and track.length > box.ELONGATED * track.width
     ):
-        vxx, vxy, vyy = box.oriented(track, vxx, SIDEWAYS * vxx)
-    shift, P = ZERO, symmetric((xx + margin, xy, 0.0, 0.0, yy + margin, 0.0, 0.0, vxx, vxy, vyy))
+        vxx, vxy, vyy = box.oriented(track, (1.0 - FORWARD**2) * vxx, SIDEWAYS * vxx)
+        shift = 0.0, 0.0, FORWARD * speed * track.heading_x, FORWARD * speed * track.heading_y
+    P = symmetric((xx + margin, xy, 0.0, 0.0, yy + margin, 0.0, 0.0, vxx, vxy, vyy))
     track.still_variance = track.precision = 0.5 * (xx + yy)
     if sensor.has_doppler:
         fault = doppler_fault(tables.memories[sensor.slot], track) * (not tables.settings.single_object)
@@ -117,6 +120,7 @@ def start_track(
     _clear(tables, track, sensor, detection, t)
     track.existence, track.floor = existence, min(FLOOR_SHARE * detection.birth, MAX_FLOOR)
     describe(filter, tables, row, sensor, detection, 1.0)
+    track.moving = population.moving_share(tables, track.class_number)
     if sensor.reports == RETURNS:
         parts.assume_scatter(track)
     x, P = _first_gaussian(tables, track, sensor, detection)
@@ -140,6 +144,8 @@ def confirm_if_due(tables: Tables, track: Record) -> None:
     """Comes after each hit. A track that has lasted also shows where objects are born, and was no clutter."""
     if not is_confirmed(track) and track.existence * track.real >= tables.settings.confirm:
         confirm(track, tables.scene)
+    if is_confirmed(track) and track.hits == population.CENSUS_HITS:
+        population.count(tables, track)
     if is_confirmed(track) and track.hits >= ESTABLISHED_HITS and track.floor > 0.0:
         memory, track.floor = tables.memories[track.first_slot], 0.0
         clutter.add(memory.clutter, track.first_cell, -track.first_count)
@@ -152,7 +158,7 @@ def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Reco
     """The row of a track whose object the detection lies on, or -1. It may have started in this very scan."""
     if detection.host >= 0:
         row = tables.views[detection.host].row
-        if parts.covers(sensor, tables.tracks[row], detection):
+        if parts.covers(tables, sensor, tables.tracks[row], detection):
             return int(row)
     usual = tables.classes[max(detection.class_number, tables.settings.default_class)]
     reach = detection.length if detection.length > 0.0 else usual.width * (0.5 if sensor.resolves else 2.0)
@@ -163,7 +169,7 @@ def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Reco
     )
     for n in range(grid.gather(tables.spatial, index, detection.z0, detection.z1, reach0, reach1)):
         row = tables.detections[tables.spatial.found[n]].owner
-        if row >= 0 and parts.covers(sensor, tables.tracks[row], detection):
+        if row >= 0 and parts.covers(tables, sensor, tables.tracks[row], detection):
             return int(row)
     return -1
 
@@ -190,7 +196,7 @@ def use_leftovers(
         false = max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth)
         if false > 0.01 and not counted:
             clutter.count_false(sensor, memory, detection, false)
-            scores.note(memory.false_scores, detection.score, false * max(unexplained, 0.0))
+            scores.note(memory.false_scores, detection, false * max(unexplained, 0.0) * (1 - detection.still))
         if row >= 0:
             tables.tracks[row].first_count = false
             confirm_if_due(tables, tables.tracks[row])

@@ -11,7 +11,17 @@ from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.models.student import PLANE_DOF
 from fusiond.sensors import doppler, interface
-from fusiond.tracking import birth, existence, manoeuvres, parts, scores, standstill, updating, visibility
+from fusiond.tracking import (
+    birth,
+    existence,
+    manoeuvres,
+    parts,
+    population,
+    scores,
+    standstill,
+    updating,
+    visibility,
+)
 from fusiond.tracking.association import likeliest
 from fusiond.tracking.background import is_scored
 from fusiond.tracking.description import describe
@@ -20,7 +30,7 @@ from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.05  # a weight below which an update only blurs the estimate
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
-NOISE_RATE = 0.005  # at which a sensor's noise is learnt, for each innovation
+NOISE_PRIOR, NOISE_MEMORY = 10.0, 300.0  # innovations that the configured noise is worth, and that are kept
 LEAST_NOISE, MOST_NOISE = 1.0, 25.0  # times the configured variance
 NOISE_CLIP = 4.0  # of the NIS, in that learning
 
@@ -36,12 +46,18 @@ def count_innovation(sensor: Record, memory: Record, y: Innovation, third: float
 
 
 @inline
-def _learn_noise(memory: Record, grade: int, y: Innovation, distance: float) -> None:
-    share = 0.5 * (y.R[0] / y.S[0] + y.R[2] / y.S[2])  # of the innovation that is the sensor's
-    scale = (1.0 + memory.noise_scales[grade]) * (
-        1.0 + NOISE_RATE * share * (min(0.5 * distance, NOISE_CLIP) - 1.0)
+def _learn_noise(memory: Record, grade: int, track: Record, view: Record, y: Innovation) -> None:
+    """An object that stands still shows the sensor's noise best, as no process noise hides it."""
+    share, distance = 0.5 * (y.R[0] / y.S[0] + y.R[2] / y.S[2]), distance_of(y)  # of S, that is the sensor's
+    if track.moving < 0.1:
+        spread = track.still_variance * (view.h00**2 + view.h01**2) / y.R[0]
+        share = 1.0 / (1.0 + spread)
+        distance = share * ((y.y0 - view.still0) ** 2 / y.R[0] + (y.y1 - view.still1) ** 2 / y.R[2])
+    memory.noise_counts[grade] = min(memory.noise_counts[grade] + share * share, NOISE_MEMORY)
+    step = share * (min(0.5 * distance, NOISE_CLIP) - 1.0) / (memory.noise_counts[grade] + NOISE_PRIOR)
+    memory.noise_scales[grade] = (
+        min(max((1.0 + memory.noise_scales[grade]) * (1.0 + step), LEAST_NOISE), MOST_NOISE) - 1.0
     )
-    memory.noise_scales[grade] = min(max(scale, LEAST_NOISE), MOST_NOISE) - 1.0
 
 
 @kernel
@@ -53,7 +69,6 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
     )
     y, settled = innovation(sensor, view, track, detection), existence.is_established(track) and weight > 0.9
     distance, rate, third = distance_of(y), (detection.z2, detection.noise2, 1.0), 0.0
-    standstill.weigh(track, interface.motion_ratio(sensor, detection, pair.motion_ratio), weight)
     if sensor.size > 2:
         error, variance = third_column(sensor, view, track, detection, y)
         third = error / math.sqrt(variance)
@@ -61,7 +76,8 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
         grade = scores.grade(detection.confidence)
         count_innovation(sensor, memory, y, third, 1.0 + memory.noise_scales[grade])
         if not y.extended:
-            _learn_noise(memory, grade, y, distance)
+            _learn_noise(memory, grade, track, view, y)
+    standstill.weigh(track, interface.motion_ratio(sensor, detection, pair.motion_ratio), weight)
     if sensor.has_doppler:
         fault, speed = doppler_fault(memory, track), tables.classes[track.class_number].speed
         if weight > 0.5 and updating.overrule_doppler(filter, tables, view.row, sensor, detection, fault):
@@ -85,6 +101,9 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
     if track.hits > 2 and not weighs_outliers(filter):  # a young track's tail is that of the speed's prior
         inflation = max((PLANE_DOF + distance) / (PLANE_DOF + 4.0), 1.0)
     updating.fuse(filter, tables, view.row, sensor, detection, weight, inflation, rate)
+    if pair.usual > 0.5:
+        variance = population.speed_variance(tables, track.class_number) / pair.usual
+        updating.fuse_velocity(filter, tables, view.row, sensor, (0.0, 0.0, 0.0), variance, weight)
 
 
 @inline
@@ -103,7 +122,7 @@ def _take(
         scores.reassess(track)
     scores.weigh(track, detection, is_scored(sensor, detection), weight)
     if track.hits >= existence.ESTABLISHED_HITS:
-        scores.note(memory.tracked_scores, detection.score, weight)
+        scores.note(memory.tracked_scores, detection, weight * (1 - detection.still))
     memory.associated += existence.is_confirmed(track) * detection.returns
     birth.confirm_if_due(tables, track)
 

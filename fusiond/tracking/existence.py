@@ -36,9 +36,9 @@ def is_lost(track: Record) -> bool:
 
 
 @inline
-def survival(scene: Record, dt: float) -> float:
+def survival(scene: Record, track: Record, dt: float) -> float:
     """exp(-dt / lifetime), to the third order: an exponential for each track would cost 4% of a scan."""
-    x = scene.leave_rate * dt
+    x = scene.leave_rate * dt / track.persistence
     return float(1.0 / (1.0 + x * (1.0 + x * (0.5 + x * (1 / 6)))))
 
 
@@ -48,9 +48,9 @@ def advance(filter: Any, tables: Tables, row: int, t: float) -> None:
     track = tables.tracks[row]
     dt = t - track.t
     if dt > 0.0:
-        standstill.predict(track, dt / tables.settings.mean_lifetime)
+        standstill.predict(track, dt / (track.persistence * tables.settings.mean_lifetime))
         predict(filter, track, row_of(tables.states, row), dt)
-        track.existence *= survival(tables.scene, dt)
+        track.existence *= survival(tables.scene, track, dt)
         track.t = t
 
 
@@ -76,7 +76,7 @@ def is_current(track: Record, settings: Record, memories: Table, t: float) -> bo
     """Whether the track is alive and has not coasted too long."""
     coasted = t - track.last_seen
     return is_alive(track) and (
-        coasted <= settings.max_coast or coasted <= slow_coast(memories, track.sensors)
+        coasted <= track.persistence * settings.max_coast or coasted <= slow_coast(memories, track.sensors)
     )
 
 
@@ -90,15 +90,15 @@ def retire(tables: Tables, t: float) -> None:
         if not is_current(track, settings, tables.memories, t):
             scene.deaths += is_established(track) and 0.0 < track.existence < 0.5
             continue
-        confirmed += is_confirmed(track) and not is_lost(track)
+        if is_confirmed(track) and not is_lost(track):
+            confirmed += 1
+            scene.lived += (t - max(scene.retired_at, track.born)) / track.persistence
         if kept != row:
             tracks[kept] = track
             target, source = row_of(tables.states, kept), row_of(tables.states, row)
             for column in range(len(source)):
                 target[column] = source[column]
         kept += 1
-    if confirmed:
-        scene.lived += confirmed * (t - scene.retired_at)
     if scene.deaths > REMEMBERED_DEATHS or scene.lived > REMEMBERED_DEATHS * settings.mean_lifetime:
         scene.deaths, scene.lived = 0.5 * scene.deaths, 0.5 * scene.lived
     scene.leave_rate = (scene.deaths + PRIOR_DEATHS) / (scene.lived + PRIOR_DEATHS * settings.mean_lifetime)

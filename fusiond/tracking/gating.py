@@ -10,7 +10,7 @@ from fusiond.models.algebra import dot, times
 from fusiond.models.measurement import can_place, expect, linearise
 from fusiond.sensors import interface
 from fusiond.sensors.view import cell_of, delay_at, excluded, in_view, polar
-from fusiond.tracking import occlusion, visibility
+from fusiond.tracking import occlusion, parts, population, visibility
 from fusiond.tracking.existence import advance, is_alive, is_confirmed, is_lost
 from fusiond.tracking.likelihood import doppler_fault, likelihood
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
@@ -33,7 +33,7 @@ def place(tables: Tables, sensor: Record, view: Record, row: int) -> None:
 
 
 @kernel
-def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: float) -> None:
+def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: float, extent: float) -> None:
     """h(x), H P H', and the box that holds both the object and its gate for detections as noisy as this."""
     x, P = read_gaussian(track)
     sensor.delay = delay_at(sensor, view.bearing)
@@ -46,7 +46,7 @@ def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: 
         view.s20, view.s21, view.s22 = dot(H[2], Ph0), dot(H[2], Ph1), dot(H[2], times(P, H[2]))
     to_still = track.still_x - x[0], track.still_y - x[1], -x[2], -x[3]
     view.still0, view.still1 = dot(H[0], to_still), dot(H[1], to_still)
-    gate, extent = GATE if is_confirmed(track) else TENTATIVE_GATE, interface.search_reach(sensor, track)
+    gate = GATE if is_confirmed(track) else TENTATIVE_GATE
     view.reach0 = math.sqrt(gate * gate * (view.s00 + noise0) + extent**2 * (view.h00**2 + view.h01**2))
     view.reach1 = math.sqrt(gate * gate * (view.s11 + noise1) + extent**2 * (view.h10**2 + view.h11**2))
 
@@ -83,7 +83,12 @@ def look_at_tracks(
         ):
             advance(filter, tables, row, t)
             place(tables, sensor, tables.views[count], row)
-            project(tables.views[count], track, sensor, noise0, noise1)
+            extent = interface.search_reach(sensor, track) + parts.headway(tables, track)
+            project(tables.views[count], track, sensor, noise0, noise1, extent)
+            tables.views[count].usual_variance = 0.0
+            if track.hits == 1 and track.vx == track.vy == 0.0:
+                usual = population.speed_variance(tables, track.class_number)
+                tables.views[count].usual_variance = usual * (t - track.born) ** 2 * (4.0 * usual < track.p22)
             count += 1
     if whole:
         occlusion.grade_views(tables, sensor, count)
@@ -128,12 +133,14 @@ def find_candidates(
         taken = not whole and just_seen(track, sensor, t)
         hosts, fault = taken or track.existence > 0.5, doppler_fault(memory, track)
         odds = view.seen / (1.0 - track.existence * view.seen * view.in_view)
+        if is_confirmed(track) and track.existence * track.real > 0.5:
+            interface.mark_ghosts(sensor, track, view, detections, tables.spatial, index)
         for k in range(grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)):
             number = tables.spatial.found[k]
             detection = detections[number]
             if detection.still and not is_confirmed(track):
                 continue
-            density, motion_ratio, doppler_right = likelihood(sensor, view, track, detection, fault)
+            density, motion_ratio, usual, doppler_right = likelihood(sensor, view, track, detection, fault)
             distance = (detection.x - track.px) ** 2 + (detection.y - track.py) ** 2
             if hosts and distance < detection.host_distance * track.length * track.width:
                 detection.host, detection.host_distance = n, distance / (track.length * track.width)
@@ -152,7 +159,7 @@ def find_candidates(
                     continue
             pair = pairs[slot]
             pair.detection, pair.weight = number, weight
-            pair.motion_ratio, pair.doppler_right = motion_ratio, doppler_right
+            pair.motion_ratio, pair.usual, pair.doppler_right = motion_ratio, usual, doppler_right
         last = _keep_weighty(pairs, first, last, LEAST_SHARE * heaviest, detections)
         view.first, view.last = first, last
 

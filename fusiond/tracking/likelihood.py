@@ -7,6 +7,7 @@ from fusiond.models.algebra import Ellipse, plane_distance
 from fusiond.models.measurement import can_place, residual
 from fusiond.models.student import line_density, plane_density
 from fusiond.sensors import doppler, interface
+from fusiond.tracking.population import USUAL_SHARE
 
 # The prior on a radar's wrong range rates: their share, and how many checked ones that is worth.
 WRONG_SHARE, WRONG_PRIOR = 0.02, 20.0
@@ -51,6 +52,16 @@ def _density(y0: float, y1: float, S: Ellipse) -> float:
 
 
 @inline
+def _about_still(view: Record, y: Innovation, variance: float) -> float:
+    """The density for an object that lies about the track's still position with this variance."""
+    r00, r11 = (
+        y.R[0] + variance * (view.h00**2 + view.h01**2),
+        y.R[2] + variance * (view.h10**2 + view.h11**2),
+    )
+    return _density(y.y0 - view.still0, y.y1 - view.still1, (r00, y.R[1], r11))
+
+
+@inline
 def third_column(
     sensor: Record, view: Record, track: Record, detection: Record, y: Innovation
 ) -> tuple[float, float]:
@@ -70,15 +81,16 @@ def third_column(
 @inline
 def likelihood(
     sensor: Record, view: Record, track: Record, detection: Record, fault: float
-) -> tuple[float, float, float]:
-    """The detection's density, its ratio for moving against still, and the chance that its Doppler is right."""
-    y, right = innovation(sensor, view, track, detection), 1.0
+) -> tuple[float, float, float, float]:
+    """The detection's density, and then what a PAIR keeps: `motion_ratio`, `usual` and `doppler_right`."""
+    y, usual, right = innovation(sensor, view, track, detection), 0.0, 1.0
     moving = still = _density(y.y0, y.y1, y.S) if sensor.size > 1 else line_density(y.y0, y.S[0])
     if can_place(sensor):
-        spread = track.still_variance
-        r00 = y.R[0] + spread * (view.h00**2 + view.h01**2)
-        r11 = y.R[2] + spread * (view.h10**2 + view.h11**2)
-        still = _density(y.y0 - view.still0, y.y1 - view.still1, (r00, y.R[1], r11))
+        still = _about_still(view, y, track.still_variance)
+        if view.usual_variance:
+            usual = USUAL_SHARE * _about_still(view, y, track.still_variance + view.usual_variance)
+            moving = usual + (1.0 - USUAL_SHARE) * moving
+            usual /= moving + 1e-300
     if sensor.size > 2:
         error, variance = third_column(sensor, view, track, detection, y)
         if sensor.has_doppler:
@@ -92,7 +104,7 @@ def likelihood(
     density = (track.moving * moving + (1.0 - track.moving) * still) * interface.likeness(
         sensor, detection, track
     )
-    return density, (moving + 1e-300) / (still + 1e-300), right
+    return density, (moving + 1e-300) / (still + 1e-300), usual, right
 
 
 @inline

@@ -15,8 +15,8 @@ LONGEST = 3.0  # deviations that one innovation counts for, so that an outlier i
 THRESHOLD = 4.0  # on that mean's squared length, which is chi-square with two degrees while all is well
 MOST_RAISED = 100.0
 # Chosen on the even scenes of all families:
-LEARNING_RATE = 0.003  # of a class's logarithmic noise, for each innovation
-LOG_RANGE = 2.0
+LEARNING_RATE = 0.01  # of a class's logarithmic noise, for each innovation
+LOG_RANGE = 3.0
 
 
 @inline
@@ -35,9 +35,10 @@ def note(tables: Tables, track: Record, view: Record, y: Innovation, weight: flo
     agreement = ux * track.drift_x + uy * track.drift_y
     if learns:
         learnt = (
-            tables.scene.log_agility[track.class_number] + LEARNING_RATE * weight * track.moving * agreement
+            tables.scene.census[track.class_number].log_agility
+            + LEARNING_RATE * weight * track.moving * agreement
         )
-        tables.scene.log_agility[track.class_number] = min(max(learnt, -LOG_RANGE), LOG_RANGE)
+        tables.scene.census[track.class_number].log_agility = min(max(learnt, -LOG_RANGE), LOG_RANGE)
     track.drift_x += weight * GAIN * (ux - track.drift_x)
     track.drift_y += weight * GAIN * (uy - track.drift_y)
     return float(min(max(agreement / (GAIN * LONGEST * LONGEST), 0.0), 1.0))
@@ -46,6 +47,7 @@ def note(tables: Tables, track: Record, view: Record, y: Innovation, weight: flo
 @inline
 def set_agility(tables: Tables, track: Record) -> None:
     usual = tables.classes[track.class_number].agility * math.exp(
-        tables.scene.log_agility[track.class_number]
+        tables.scene.census[track.class_number].log_agility
     )
+    track.persistence = tables.classes[track.class_number].persistence
     track.agility = usual * min(max(_strain(track) ** 2, 1.0), MOST_RAISED)

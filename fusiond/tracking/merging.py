@@ -49,7 +49,7 @@ def separation(a: Record, b: Record, tables: Tables, t: float) -> tuple[float, f
         (a_along, a_across), (b_along, b_across) = box.core(a), box.core(b)
         body = box.oriented(a, max(a_along, b_along) ** 2, max(a_across, b_across) ** 2)
     else:
-        body = parts.outline(a, 4.0 * b.scatter_along)
+        body = parts.outline(tables, a, 4.0 * b.scatter_along)
     slack = (SPEED_TOLERANCE * tables.classes[a.class_number].speed) ** 2
     return (
         plane_distance(d[0], d[1], body[0] + xx, body[1] + xy, body[2] + yy),
@@ -76,7 +76,7 @@ def index_tracks(tables: Tables, count: int) -> grid.Grid:
 def tracks_near(tables: Tables, index: grid.Grid, track: Record, t: float, gate: float) -> int:
     """Lists in `spatial.found` the enlisted tracks within its reach and this squared distance of `track`."""
     x, P = coasted(track, tables.settings, t)
-    extent = box.reach(track)[0] + 2.0 * math.sqrt(track.scatter_along)
+    extent = box.reach(track)[0] + parts.headway(tables, track) + 2.0 * math.sqrt(track.scatter_along)
     reach_x, reach_y = extent + math.sqrt(gate * P[0][0]), extent + math.sqrt(gate * P[1][1])
     return grid.gather(tables.spatial, index, x[0], x[1], reach_x, reach_y)
 

@@ -17,13 +17,27 @@ SCATTER_GAIN = 0.1
 SCATTER_REACH = 3.0  # the square of an evenly filled body's half length, over the variance of its returns
 PRIOR_SCATTER = 0.1  # that variance over the square of the class's reach, until returns say more
 MAX_FUSED_RETURNS = 4  # a sweep; more would add cost and false certainty
+HEADWAY = 1.5  # lengths of its class, at that class's speed
 DOPPLER_GATE = 4.0  # deviations
 
 
 @inline
-def outline(track: Record, longer: float) -> Ellipse:
+def headway(tables: Tables, track: Record) -> float:
+    """How much further its returns may reach: fast things are long, and keep their distance."""
+    usual = tables.classes[track.class_number]
+    speed = track.moving * math.sqrt(track.vx**2 + track.vy**2)
+    return (
+        0.0
+        if box.is_sized(track) or not track.scatter_along
+        else HEADWAY * usual.length * speed / usual.speed
+    )
+
+
+@inline
+def outline(tables: Tables, track: Record, longer: float) -> Ellipse:
     """The ellipse that an object's returns may fill. `longer` is added to the square of its half length."""
     along, across = box.reach(track)
+    along += headway(tables, track)
     corner = 2.0 if box.is_sized(track) else 1.0  # an ellipse through a box's corners
     along, across = corner * along * along + longer, corner * across * across
     return box.oriented(
@@ -69,11 +83,11 @@ def _moves_with(sensor: Record, track: Record, detection: Record) -> bool:
 
 
 @kernel
-def covers(sensor: Record, track: Record, detection: Record) -> bool:
+def covers(tables: Tables, sensor: Record, track: Record, detection: Record) -> bool:
     """Whether a detection that no track took lies on this track's object."""
     if sensor.resolves:
         return interface.is_part(sensor, detection, track)
-    xx, xy, yy = outline(track, 0.0)
+    xx, xy, yy = outline(tables, track, 0.0)
     if track.scatter_along > 0.0 or box.is_sized(
         track
     ):  # until then a noisy detection is likelier a neighbour's

@@ -3,7 +3,7 @@
 from fusiond.jit import Record, Table, inline
 from fusiond.models.algebra import Matrix, Vector, atan2, dot, times, wrap
 from fusiond.sensors.view import as_published
-from fusiond.tracking.existence import is_confirmed, is_current, survival
+from fusiond.tracking.existence import is_confirmed, is_current, slow_coast, survival
 from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
 
@@ -13,7 +13,7 @@ VAGUE, VAGUE_WIDTHS = 3.0, 0.5
 
 @inline
 def _existence(tables: Tables, track: Record, t: float) -> float:
-    return float(track.existence * track.real * survival(tables.scene, max(t - track.t, 0.0)))
+    return float(track.existence * track.real * survival(tables.scene, track, max(t - track.t, 0.0)))
 
 
 @inline
@@ -24,7 +24,7 @@ def _is_fit(tables: Tables, track: Record, t: float) -> bool:
     variance = track.moving * 0.5 * (track.p00 + track.p11)
     placed = variance < VAGUE**2 * track.precision + (VAGUE_WIDTHS * track.width) ** 2
     return (
-        placed
+        (placed or t - track.last_seen <= slow_coast(tables.memories, track.sensors))
         and _existence(tables, track, t) >= settings.publish
         and is_current(track, settings, tables.memories, t)
     )

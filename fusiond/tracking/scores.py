@@ -16,25 +16,34 @@ SLOPE = 6.0  # log odds for each deviation of the scores above the neutral one
 MOST_CONFIDENCE, LEAST_CONFIDENCE = 10.0, -4.0
 GAIN = 0.2  # of the running mean
 FIRST_GAIN = 0.35
-CLUTTER_SLOPE = 0.5  # log odds against being clutter, for each of confidence
+CLUTTER_SLOPE = 0.9  # log odds against being clutter, for each of confidence
 NEUTRAL_SHARE = 1.0  # of the way from the false scores to where they meet the tracked ones
+RANGE_SHARE = 0.3  # of the fall of tracked scores with range, that the neutral score follows
+FALLING_GAIN = 1.0  # times GAIN, for a track that has been sure
+CLEAR_HITS = 8.0  # after which a track is no echo, wherever it goes
 CORROBORATION = 3.0  # log odds, once sensors of two kinds have seen it
-FALSE_SCORES_TO_TRUST = 10.0
+SCORES_TO_TRUST = 10.0
 
 
 class Scale(NamedTuple):
     neutral: float
+    per_metre: float  # how the neutral score changes with range
     slope: float
     trust: float  # from 0, where scores say nothing, to 1
 
 
 @inline
-def note(moments: Record, score: float, weight: float) -> None:
+def note(moments: Record, detection: Record, weight: float) -> None:
+    score = detection.score
     if score == score and weight > 0.0:
         moments.count = min(moments.count + weight, MEMORY)
         gain, apart = weight / moments.count, score - moments.mean
         moments.mean += gain * apart
         moments.square = (1.0 - gain) * (moments.square + gain * apart * apart)
+        further = detection.range - moments.range
+        moments.range += gain * further
+        moments.range_square = (1.0 - gain) * (moments.range_square + gain * further * further)
+        moments.product = (1.0 - gain) * (moments.product + gain * further * apart)
 
 
 @kernel
@@ -42,21 +51,27 @@ def scale_of(sensor: Record, memory: Record) -> Scale:
     scores, false, tracked = memory.all_scores, memory.false_scores, memory.tracked_scores
     deviation = math.sqrt(scores.square)
     if not deviation > 1e-6 * abs(scores.mean):
-        return Scale(0.0, 0.0, 0.0)
+        return Scale(0.0, 0.0, 0.0, 0.0)
+    # Real objects score lower with range, and false detections do not.
+    per_metre = (
+        RANGE_SHARE * min(tracked.product, 0.0) / (tracked.range_square + 0.1 * scores.range_square + 1e-300)
+    )
+    per_metre *= tracked.count / (tracked.count + SCORES_TO_TRUST**2)
     if sensor.neutral_score == sensor.neutral_score:
-        return Scale(sensor.neutral_score, SLOPE / deviation, 1.0)
+        return Scale(sensor.neutral_score - per_metre * scores.range, per_metre, SLOPE / deviation, 1.0)
     # The score that is as many deviations above the false detections' as it is below the tracked ones'.
     low, high, apart = math.sqrt(false.square), math.sqrt(tracked.square), tracked.mean - false.mean
     if not (apart > 0.0 and tracked.count > 0.0):
-        return Scale(0.0, 0.0, 0.0)
-    trust = min(2.0 * apart / (low + high + 1e-300), 1.0) ** 2 * min(false.count / FALSE_SCORES_TO_TRUST, 1.0)
+        return Scale(0.0, 0.0, 0.0, 0.0)
+    trust = min(2.0 * apart / (low + high + 1e-300), 1.0) ** 2 * min(false.count / SCORES_TO_TRUST, 1.0)
     share = NEUTRAL_SHARE * (low + 0.01 * deviation) / (low + high + 0.02 * deviation)
-    return Scale(false.mean + share * apart, SLOPE / deviation, trust)
+    return Scale(false.mean + share * apart - per_metre * scores.range, per_metre, SLOPE / deviation, trust)
 
 
 @inline
-def evidence(scale: Scale, score: float) -> float:
-    return min(max(scale.slope * (score - scale.neutral), LEAST_CONFIDENCE), MOST_CONFIDENCE)
+def evidence(scale: Scale, detection: Record) -> float:
+    above = detection.score - scale.neutral - scale.per_metre * detection.range
+    return float(min(max(scale.slope * above, LEAST_CONFIDENCE), MOST_CONFIDENCE))
 
 
 @inline
@@ -74,7 +89,12 @@ def reassess(track: Record) -> None:
 @inline
 def weigh(track: Record, detection: Record, scored: bool, weight: float) -> None:
     """Takes in a detection's confidence. A sensor without scores does not overrule one that has them."""
+    if track.clear_hits < CLEAR_HITS:
+        track.clear_hits = max(track.clear_hits + (-2.0 if detection.echo else 1.0), 0.0)
+    elif detection.echo:
+        return
     if (scored or not track.scored) and not detection.still and detection.confidence != track.confidence:
-        track.confidence += weight * GAIN * (detection.confidence - track.confidence)
+        gain = GAIN * (FALLING_GAIN if track.confidence > max(detection.confidence, 0.0) else 1.0)
+        track.confidence += weight * gain * (detection.confidence - track.confidence)
         track.scored = scored
         reassess(track)

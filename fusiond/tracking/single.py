@@ -34,7 +34,7 @@ def _correct(filter: Any, tables: Tables, sensor: Record, detection: Record) -> 
         tables.scene.tracks - 1,
     )
     gating.place(tables, sensor, view, row)
-    gating.project(view, track, sensor, sensor.noise0, sensor.noise1)
+    gating.project(view, track, sensor, sensor.noise0, sensor.noise1, 0.0)
     y, third = innovation(sensor, view, track, detection), 0.0
     if sensor.size > 2:
         error, variance = third_column(sensor, view, track, detection, y)

@@ -22,6 +22,8 @@ LAGS = 64  # messages over which a part of a sweep may come round again
 
 # What a rewind restores: SCENE, TRACK, the filter's state rows and MEMORY.
 
+CENSUS = record(f8="objects movers squares log_agility")  # of one class; see population.py and manoeuvres.py
+
 SCENE = record(
     ("tracks", "i8"),  # rows in use, in order of birth
     ("next_serial", "i8"),
@@ -32,7 +34,7 @@ SCENE = record(
     ("deaths", "f8"),  # of established tracks in view, over the next
     ("lived", "f8"),  # s, summed over tracks
     ("leave_rate", "f8"),  # 1/s
-    ("log_agility", "f8", MAX_CLASSES),  # learnt, on top of each class's own
+    ("census", CENSUS, MAX_CLASSES),
 )
 
 TRACK = record(
@@ -63,7 +65,9 @@ TRACK = record(
     ("doppler_fault", "f4"),  # running share of its range rates that were wrong
     ("extra_returns", "f4"),  # running mean, for each sweep
     ("first_count", "f4"),  # how much its first detection counted as clutter
-    ("gap_occlusion", "f4"),  # mean over the looks since it was last seen
+    ("persistence", "f4"),  # of its class
+    ("clear_hits", "f4"),  # where no echo would be, less those where one would
+    ("occlusions", "i4"),  # at its last misses, two bits each
     *BOX_FIELDS,
     *CLASS_FIELDS,
     ("resolved_hits", "i4"),  # by sensors that resolve objects
@@ -82,7 +86,7 @@ TRACK = record(
 POLAR_MAP = record(("total", "f8"), ("rings", "f8", RINGS), ("cells", "f4", RINGS * SECTORS))
 PATCH = record(i4="key", f4="count since split_at")  # the last two are in looks
 WEIGHT = record(f4="value information")  # of a logistic regression
-MOMENTS = record(f8="count mean square")
+MOMENTS = record(f8="count mean square range range_square product")
 
 # What is learnt of one sensor.
 MEMORY = record(
@@ -115,6 +119,9 @@ MEMORY = record(
     ("false_scores", MOMENTS),
     ("tracked_scores", MOMENTS),
     ("noise_scales", "f8", GRADES),  # less one
+    ("noise_counts", "f8", GRADES),
+    ("blind_looks", "f8"),  # at established tracks that it has never seen, of the next
+    ("established_looks", "f8"),
     ("bias_sum", "f8", 3),  # this and the last line: see SensorReport
     f8="detections ignored associated innovations nis_sum chances chances_taken unborn",
 )
@@ -142,6 +149,7 @@ VIEW = record(
     ("usually_seen", "f8"),  # the same for an object that it has just detected
     ("range", "f8"),
     ("bearing", "f8"),
+    ("usual_variance", "f8"),  # m^2, of a track with one hit if its speed is like others'; else 0
     ("reach0", "f8"),  # of the search for its candidates
     ("reach1", "f8"),
     f8="z0 z1 z2"  # h(x)
@@ -155,6 +163,7 @@ PAIR = record(
     ("claim", "f8"),  # message from track to detection
     ("probability", "f8"),
     ("motion_ratio", "f8"),  # likelihood for moving against still
+    ("usual", "f8"),  # probability that a new track's speed is like the others'
     ("doppler_right", "f8"),  # probability
     ("detection", "i8"),
 )

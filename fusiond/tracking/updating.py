@@ -49,6 +49,21 @@ def shift(filter: Any, tables: Tables, row: int, dx: float, dy: float) -> None:
     translate(filter, row_of(tables.states, row), dx, dy)
 
 
+@inline
+def fuse_velocity(
+    filter: Any, tables: Tables, row: int, sensor: Record, z: Measurement, variance: float, weight: float
+) -> None:
+    apply(
+        filter,
+        tables,
+        row,
+        _stand_in(tables, sensor, VELOCITY, 2, 1.0, 0.0),
+        z,
+        (variance, variance, 1.0),
+        weight,
+    )
+
+
 @kernel
 def fuse(
     filter: Any,
@@ -92,8 +107,7 @@ def fuse(
         surprise = (detection.vx - track.vx) ** 2 + (detection.vy - track.vy) ** 2
         variance = sensor.velocity_variance
         variance *= max(surprise / (LINE_DOF * (variance + 0.5 * (track.p22 + track.p33))), 1.0) ** 2
-        look, z = _stand_in(tables, sensor, VELOCITY, 2, 1.0, 0.0), (detection.vx, detection.vy, 0.0)
-        apply(filter, tables, row, look, z, (variance, variance, 1.0), weight)
+        fuse_velocity(filter, tables, row, sensor, (detection.vx, detection.vy, 0.0), variance, weight)
 
 
 @inline

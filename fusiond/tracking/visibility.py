@@ -14,12 +14,14 @@ from fusiond.tracking.existence import is_confirmed, is_established
 from fusiond.tracking.tables import QUADRANTS, RUNS
 
 # The priors, in log odds. Misses of real detectors come in runs.
-PER_MISS = -0.8
+PER_MISS = -0.5
 PER_OCCLUSION = -0.3
 PRIOR_INFORMATION, MOST_INFORMATION = 2.0, 100.0  # one over a weight's variance, at first and at the most
 MAX_SEEN, MIN_SEEN = 0.995, 0.02
 MOST_MISSES = 30
-COVERAGE_KEPT = 0.9  # each sweep
+KEPT_OCCLUSIONS = 15
+LEAST_BLIND_SHARE, BLIND_PRIOR = 0.01, 20.0  # the second in looks
+COVERAGE_KEPT, LOOKS_KEPT = 0.9, 0.995  # each sweep
 COVERAGE_RINGS = 4  # a sensor that detects objects further out would detect this one
 UNPROVEN_BLIND_SHARE, PROOF = 0.5, 0.2  # where it has detected nothing lately; the hits that halve that
 
@@ -70,7 +72,13 @@ def _blind_share(sensor: Record, memory: Record, view: Record) -> float:
     first, hits = _coverage_at(view.cell), 0.0
     for n in range(min(COVERAGE_RINGS, RINGS - view.cell // SECTORS)):
         hits += memory.coverage[first + n]
-    return float(max(sensor.blind_share, UNPROVEN_BLIND_SHARE * PROOF / (PROOF + hits)))
+    # Ghosts would pass for objects that it cannot see, so its share of those is only ever learnt downwards.
+    learnt = (memory.blind_looks + BLIND_PRIOR * sensor.blind_share) / (
+        memory.established_looks + BLIND_PRIOR
+    )
+    return float(
+        max(min(learnt, sensor.blind_share), LEAST_BLIND_SHARE, UNPROVEN_BLIND_SHARE * PROOF / (PROOF + hits))
+    )
 
 
 @inline
@@ -106,13 +114,21 @@ def _is_vouched_for(track: Record, sensor: Record) -> bool:
     return bool(is_confirmed(track) and track.last_slot != sensor.slot and track.existence > 0.99)
 
 
+@inline
+def _count_look(sensor: Record, memory: Record, track: Record) -> None:
+    if is_established(track) and track.regular & ~(1 << sensor.slot):
+        memory.established_looks += 1.0
+        memory.blind_looks += not is_regular(track, sensor)
+
+
 @kernel
 def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> None:
     """Comes before the miss is weighed."""
     misses, vouched = track.misses[sensor.slot] + 0, _is_vouched_for(track, sensor)
     memory.chances += vouched and track.real > 0.5
+    _count_look(sensor, memory, track)
     if is_regular(track, sensor):
-        track.gap_occlusion += (view.occlusion - track.gap_occlusion) / (misses + 1.0)
+        track.occlusions = (track.occlusions << 2 | view.occlusion) & (1 << 2 * KEPT_OCCLUSIONS) - 1
         if vouched:
             _learn(sensor, memory, track, view.cell // SECTORS, misses, view.occlusion, False)
     elif view.occlusion > 1:
@@ -130,7 +146,8 @@ def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> No
 def learn_gap(sensor: Record, memory: Record, track: Record, ring: int, misses: int) -> None:
     """Learns from the misses of a track that has now been seen again."""
     for earlier in range(misses):
-        _learn(sensor, memory, track, ring, earlier, int(track.gap_occlusion + 0.5), False)
+        back = min(track.misses[sensor.slot] - 1 - earlier, KEPT_OCCLUSIONS - 1)
+        _learn(sensor, memory, track, ring, earlier, track.occlusions >> 2 * max(back, 0) & 3, False)
 
 
 @inline
@@ -139,6 +156,7 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
     misses, bit, vouched = track.misses[sensor.slot] + 0, 1 << sensor.slot, _is_vouched_for(track, sensor)
     memory.chances += vouched
     memory.chances_taken += vouched
+    _count_look(sensor, memory, track)
     if is_established(track):
         memory.coverage[_coverage_at(view.cell)] += 1.0
         if is_regular(track, sensor):
@@ -161,6 +179,10 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
 
 @inline
 def fade_coverage(memory: Record) -> None:
+    memory.established_looks, memory.blind_looks = (
+        LOOKS_KEPT * memory.established_looks,
+        LOOKS_KEPT * memory.blind_looks,
+    )
     for n in range(RINGS * QUADRANTS):
         memory.coverage[n] = COVERAGE_KEPT * memory.coverage[n] if memory.coverage[n] > 1e-3 else 0.0
 
