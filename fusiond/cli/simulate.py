@@ -81,7 +81,7 @@ def _street(settings: dict[str, Any]) -> Scenario:
 
     changes = {key: settings.pop(option) for option, key in _LIDAR_KEYS.items() if option in settings}
     wanted = settings.pop("sensors", "both")
-    usual = {
+    usual: dict[str, dict[str, Any]] = {
         name: sensor.model_dump() | {"max_range": _STREET_RANGE}
         for name, sensor in Street(**settings).rig.items()
     }

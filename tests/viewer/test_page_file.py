@@ -192,6 +192,13 @@ def test_real_sweeps_are_drawn_under_the_tracks(tab, data, tmp_path):
         assert tab.pixels(LIDAR, 150) < shown - 500
 
 
+def test_a_bag_needs_no_configuration(tab, view, data):
+    with view(data / "bags/ouster.mcap") as url:
+        tab.open_paused(url, 0)
+        tab["#source"].to_have_text("ouster.mcap")
+        assert tab.pixels(LIDAR, 100) > 2000
+
+
 def test_a_thousand_tracks_are_drawn(tab):
     scene = Scene(duration=1, objects=1000, sensors="lidar")
     with served(scene.messages(), scene.config()) as url:
