@@ -12,7 +12,8 @@ CELL = 0.04  # m; a rigid part strays by range noise alone, and anything that fo
 CELLS = round(2 * REACH / CELL)
 PROOF = 1.0  # m to drive before anything counts as carried along
 MEMORY = 200.0  # m of driving over which a load taken on or off is learnt
-PRESENCE = 0.7  # the share of the way for which a part must have been in its place
+ESCORT = 10.0  # a flat scan cannot tell a part from a vehicle alongside before so many times its range
+PRESENCE = 0.8  # the share of the way for which a part must have been in its place
 SLIVER = 0.5  # m from top to bottom; a person or a cyclist who keeps pace shows more
 SLIVER_PRESENCE, SLIVER_SPREAD = 0.25, 3  # share of the way; cells
 
@@ -38,11 +39,11 @@ def _whole_way(odometer: float) -> float:
     return MEMORY * -math.expm1(-odometer / MEMORY) if odometer > PROOF else math.inf
 
 
-def mark_body(hits: Table, rotation: Table, places: Table, odometer: float) -> None:
+def mark_body(hits: Table, rotation: Table, places: Table, odometer: float, flat: bool) -> None:
     """Puts the hits on the platform in a layer of their own, so that what stands beside it stays apart."""
     enough = PRESENCE * _whole_way(odometer)
     for hit in hits:
-        if hit.range < REACH:
+        if hit.range < (min(REACH, odometer / ESCORT) if flat else REACH):
             place = places[_cell(hit, rotation)]
             if place.present > enough and _faded(place, odometer) > enough:
                 hit.layer = PLATFORM

@@ -7,12 +7,13 @@ import numpy as np
 from fusiond.detection.free_space import RANGE_NOISE
 from fusiond.detection.hits import HEAD_HEIGHT
 from fusiond.detection.projection import WIDEST_STEP, f32
-from fusiond.detection.tables import MOVING, UNSEEN
+from fusiond.detection.tables import UNSEEN
 from fusiond.jit import Record, Table, inline, kernel
 
 ANGLES = 16  # tried at a time: over a quarter turn, then about the best of those
 OUTLINE_POINTS = 40
 FACE_NOISE = 0.05  # m; how far the returns from one face of a vehicle stray from a line
+AREA_COST = 0.3  # for each point; without it a rounded bumper is fitted as a corner
 SHORTEST_FACE = 0.7  # m; anything shorter may be a person, who has no faces
 COARSEST_END = 0.6  # m; an end that the beams place less well than this counts as unseen
 COS, SIN, LOW_U, HIGH_U, LOW_V, HIGH_V, COST = range(7)
@@ -23,7 +24,7 @@ _TRIALS = np.array([[np.cos(angles), np.sin(angles)] for angles in (_COARSE, _FI
 
 @kernel
 def _best_direction(
-    outline: Table, count: int, fine: int, cos: float, sin: float, work: Table
+    outline: Table, count: int, reach: float, fine: int, cos: float, sin: float, work: Table
 ) -> tuple[float, float]:
     """The direction of the rectangle whose near sides pass closest to the outline."""
     for k in range(ANGLES):
@@ -31,7 +32,6 @@ def _best_direction(
         work[SIN * ANGLES + k] = f32(sin) * _TRIALS[fine, 0, k] + f32(cos) * _TRIALS[fine, 1, k]
         work[LOW_U * ANGLES + k] = work[LOW_V * ANGLES + k] = math.inf
         work[HIGH_U * ANGLES + k] = work[HIGH_V * ANGLES + k] = -math.inf
-        work[COST * ANGLES + k] = 0.0
     for n in range(count):
         x, y = outline[n, 0], outline[n, 1]
         for k in range(ANGLES):
@@ -45,7 +45,11 @@ def _best_direction(
                 min(work[LOW_V * ANGLES + k], v),
                 max(work[HIGH_V * ANGLES + k], v),
             )
-    for k in range(ANGLES):  # keep the side nearer to the sensor
+    per_area = f32(AREA_COST * count / reach)
+    for k in range(ANGLES):
+        length = work[HIGH_U * ANGLES + k] - work[LOW_U * ANGLES + k]
+        work[COST * ANGLES + k] = per_area * length * (work[HIGH_V * ANGLES + k] - work[LOW_V * ANGLES + k])
+        # Keep the side nearer to the sensor.
         if work[LOW_U * ANGLES + k] + work[HIGH_U * ANGLES + k] < 0:
             work[LOW_U * ANGLES + k] = work[HIGH_U * ANGLES + k]
         if work[LOW_V * ANGLES + k] + work[HIGH_V * ANGLES + k] < 0:
@@ -105,7 +109,6 @@ def fit_boxes(
     members: Table,
     hits: Table,
     starts: Table,
-    boxes: Table,
     image: Table,
     view: Record,
     farthest: float,
@@ -117,7 +120,7 @@ def fit_boxes(
         first = hits[members[segment.start]]
         left = right = members[segment.start]
         low, high, ground = math.inf, -math.inf, math.inf
-        columns = tracked = returns = 0
+        columns = returns = 0
         column, reach = -1, 0.0
         for n in range(segment.start, segment.stop):
             hit = hits[members[n]]
@@ -133,8 +136,6 @@ def fit_boxes(
             )
             reach = max(reach, (hit.x - first.x) ** 2 + (hit.y - first.y) ** 2)
             returns += hit.count
-            tracked += hit.box >= 0 and boxes[hit.box, MOVING] > 0.5
-        segment.tracked = 2 * tracked > segment.stop - segment.start
         segment.oriented = reach > SHORTEST_FACE**2 and columns >= 3
 
         cos, sin = float(hits[left].x + hits[right].x), float(hits[left].y + hits[right].y)
@@ -151,7 +152,7 @@ def fit_boxes(
                     column, seen = hit.column, seen + 1
             cos, sin = 1.0, 0.0
             for fine in range(2):
-                cos, sin = _best_direction(outline, count, fine, cos, sin, work)
+                cos, sin = _best_direction(outline, count, reach, fine, cos, sin, work)
 
         low_u = low_v = math.inf
         high_u = high_v = -math.inf

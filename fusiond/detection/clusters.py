@@ -10,18 +10,30 @@ from fusiond.jit import Record, Table, inline, kernel
 # unbroken outline; a cloud sees through windows and between limbs.
 SCAN_GAP = 0.12
 CLOUD_GAP = 0.25
+BEAMS_ACROSS, BEAMS_ALONG = 1.5, 2.5  # spacings added across the line of sight, and along it
 LONGEST_STEP = 3.0  # m between neighbouring beams on a face seen at a glancing angle
 GLANCING = 0.035  # rad; a face seen at a smaller angle than this mirrors the beam away
 UNEVEN = 1.6  # the most that one such step exceeds the last
 BONNET = 1.5  # m; how far a vehicle's next surface up lies behind the one below it
 BOX_MARGIN = 0.3  # m; how far a track's predicted box is off
+FIT = 0.2  # m; how far a vehicle's own returns lie outside it
+PAIR = 1.5  # m across two people abreast
 PERSON = 1.2  # m; the longest box of someone on foot
 SHOULDERS = 0.45  # m; two people's centres come no closer
 WALKING = 0.5  # m/s; a slow walk
 
 
+@inline
+def is_vehicle(boxes: Table, index: int) -> bool:
+    """Whether a track moves, and is larger than two people side by side."""
+    return bool(boxes[index, MOVING] > 0.9 and max(boxes[index, LENGTH], boxes[index, WIDTH]) > PAIR)
+
+
 def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: Table) -> None:
-    """Gives each hit the track in whose box it lies deepest."""
+    """Gives each hit the track in whose box it lies deepest, and notes how deep.
+
+    A moving vehicle keeps what lies in its box from a shorter track, which can only be a part of it.
+    """
     columns = len(starts) - 1
     for n in range(len(hits)):
         depths[n] = -BOX_MARGIN
@@ -43,7 +55,11 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
             for n in range(u32(starts[first]), u32(starts[first + run])):
                 dx, dy = hits[n].x - x, hits[n].y - y
                 depth = min(half_length - abs(cos * dx + sin * dy), half_width - abs(cos * dy - sin * dx))
-                if depth > depths[n]:
+                rival, takes = hits[n].box, depth > depths[n]
+                if rival >= 0 and min(depth, depths[n]) > -FIT:
+                    longer = index if boxes[index, LENGTH] > boxes[rival, LENGTH] else rival
+                    takes = longer == index if is_vehicle(boxes, longer) else takes
+                if takes:
                     depths[n], hits[n].box = depth, index
             first, span = 0, span - run
 
@@ -102,7 +118,7 @@ def _link_sideways(
     """Joins hit `n` to its first neighbour on one side. Returns that and the next beam's nearest, or -1."""
     hit, columns = hits[u32(n)], len(starts) - 1
     width, spacing = hit.range * f32(math.tau / columns), hit.range * step  # m between columns and beams here
-    across, along = gap + f32(1.5) * spacing, gap + f32(2.5) * spacing
+    across, along = gap + f32(BEAMS_ACROSS) * spacing, gap + f32(BEAMS_ALONG) * spacing
     beside, sideways = -1, f32(0)
     for offset in range(1, columns // 8):
         column = u32((hit.column + way * offset) & (columns - 1))
@@ -130,7 +146,7 @@ def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Tab
         # The next beam up lands on the bonnet, windscreen or roof, and goes no higher than a beam or two.
         stacked = (hit.low - front.high > -beam) & (hit.high - front.high < gap + f32(1.5) * beam)
         stacked &= (behind < f32(BONNET)) & (row_step > 0)
-        if (front.column == hit.column) & (stacked | (behind < f32(1.5) * gap + f32(2.5) * hit.range * step)):
+        if (front.column == hit.column) & (stacked | (behind < f32(1.5) * gap + f32(BEAMS_ALONG) * hit.range * step)):
             join(hits, boxes, n, max(n - 1, 0))
         joined, sides[n, 0] = _link_sideways(hits, starts, boxes, n, -1, gap, step)
         if joined >= 0:
@@ -151,13 +167,13 @@ def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Tab
             join(hits, boxes, n, after)
 
 
-def link_within_boxes(hits: Table, boxes: Table, anchors: Table) -> None:
-    """Shadows and windows cut a moving object into parts that its track's box still holds."""
+def link_within_boxes(hits: Table, boxes: Table, depths: Table, anchors: Table) -> None:
+    """Shadows and windows cut a moving vehicle into parts that its track's box still holds."""
     for index in range(len(boxes)):
         anchors[index] = -1
     for n in range(len(hits)):
         index = hits[n].box
-        if index >= 0 and boxes[index, MOVING] > 0.5 and hits[n].layer == FOREGROUND:
+        if index >= 0 and depths[n] > -FIT and is_vehicle(boxes, index) and hits[n].layer == FOREGROUND:
             if anchors[index] >= 0:
                 join(hits, boxes, n, anchors[index])
             anchors[index] = n

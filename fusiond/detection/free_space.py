@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fusiond.detection.projection import WIDEST_STEP, f32, row_at, turns, u32
-from fusiond.detection.tables import MIN_RANGE, NO_RETURN, PER_METRE, UNSEEN
+from fusiond.detection.projection import WIDEST_STEP, f32, row_at, slope_of, turns, u32
+from fusiond.detection.tables import MIN_RANGE, NO_RETURN, PER_METRE, ROWS, UNSEEN
 from fusiond.jit import Record, Table, inline, kernel
 
 LAGS = (0.2, 0.4, 0.8, 1.6)  # s; the earlier views that a message is compared with
@@ -17,11 +17,14 @@ SKEW = 0.015  # s by which a point's moment within the sweep differs between two
 DRIFT = 0.02  # of odometry, for each metre driven
 DEPTH = 0.15  # m below a point in which beams are looked for
 FASTEST = 60.0  # m/s
-STEADY = 1.4  # the factor within which two estimates of one speed agree
+SILENCE = 0.6  # the most that a beam without a return counts, beside one that went on to something further
+SAME_ASPECT = 0.1  # rad by which the view of a surface may change before it answers differently
+STEADY = 1.3  # the factor within which two estimates of one speed agree
 SAMPLES = 9  # hits asked about in a segment; a third of them if those agree
 
 # The share of hits that seem to have moved, on what moves and on what does not (leaves, glass, edges).
 SHARE_MOVING, SHARE_STILL = 0.7, 0.06
+FOR_STRUCTURE = 2.0  # log odds; of things larger than a lorry, only trams and ships move
 INDEPENDENT = 3.0  # a segment's hits share their errors, and count as no more than this many
 _FOR_MOVED = math.log(SHARE_MOVING / SHARE_STILL)
 _FOR_STAYED = math.log((1 - SHARE_MOVING) / (1 - SHARE_STILL))
@@ -37,8 +40,8 @@ def _pixel_of(image: Table, x: float, y: float, z: float, distance: float) -> tu
 
 
 @inline
-def _least_beside(image: Table, column: float, high: int, low: int, step: float) -> int:
-    """The nearest return of the beams on either side of a column, in up to three rows from `high` to `low`.
+def _least_beside(image: Table, column: float, high: int, low: int, step: float) -> tuple[int, int]:
+    """The nearest return beside a column, in up to three beams from row `high` to `low`, and its row.
 
     Between sparse beams it goes on down: the beam below is the one that would have met whatever stands there.
     """
@@ -48,13 +51,13 @@ def _least_beside(image: Table, column: float, high: int, low: int, step: float)
         u32(int(column) & mask),
         u32(int(column + half) & mask),
     )
-    least, beams = np.uint16(UNSEEN), 0
+    least, beams = UNSEEN * ROWS, 0
     for row in range(high, max(low - WIDEST_STEP, -1), -1):
         in_row = min(image[u32(row), right], image[u32(row), middle], image[u32(row), left])
-        least, beams = min(least, in_row), beams + (in_row != UNSEEN)
+        least, beams = min(least, in_row * ROWS + row), beams + (in_row != UNSEEN)
         if (beams > 0) & (row <= low) | (beams == 3):
             break
-    return int(least)
+    return least // ROWS, least % ROWS
 
 
 @kernel
@@ -62,12 +65,12 @@ def nearest_return(image: Table, x: float, y: float, z: float, slack: float, ste
     """The least pixel among the beams that passed within `slack` metres of a point, or next to it."""
     distance = max(math.sqrt(x * x + y * y), MIN_RANGE)
     column, high, low = _pixel_of(image, x, y, z, distance)
-    least = _least_beside(image, column, high, low, step)
+    least = _least_beside(image, column, high, low, step)[0]
     stride = 2 * step * image.shape[1] / math.tau  # columns that one look covers
     half = min(slack / distance / math.tau, 1 / 16) * image.shape[1]
     while half > 0.0 and least > distance * PER_METRE:  # once something is nearer, the answer is known
         for way in (-1.0, 1.0):
-            least = min(least, _least_beside(image, column + way * half, high, low, step))
+            least = min(least, _least_beside(image, column + way * half, high, low, step)[0])
         half -= stride
     return least
 
@@ -83,6 +86,17 @@ def _pose_error(now: Record, then: Record) -> tuple[float, float]:
     return shift, STAMP_ERROR * abs(now.yaw_rate - then.yaw_rate) + SKEW * yaw_rate
 
 
+@inline
+def _silence(now: Record, then: Record, distance: float) -> float:
+    """How much a beam without a return says for open space, rather than a surface too dark to answer.
+
+    A surface that answers now would have then, from the same place or from well within the sensor's reach.
+    """
+    driven = math.sqrt((now.x - then.x) ** 2 + (now.y - then.y) ** 2)
+    doubt = min(driven / (SAME_ASPECT * distance), distance / (then.mean_range + MIN_RANGE), 1.0)
+    return float(SILENCE * (1.0 - doubt))
+
+
 @kernel
 def _has_moved(hit: Record, images: Table, views: Table, current: int, earlier: Table) -> tuple[float, float]:
     """How strongly the views speak for this hit's having moved, and for its having stayed, each up to 1."""
@@ -95,12 +109,12 @@ def _has_moved(hit: Record, images: Table, views: Table, current: int, earlier: 
         shift, turn = _pose_error(now, then)
         margin = shift + RANGE_NOISE + RANGE_SHARE * distance
         column, high, low = _pixel_of(images[slot], x, y, z, distance)
-        pixel = _least_beside(images[slot], column, high, low, then.column_step)
+        pixel, row = _least_beside(images[slot], column, high, low, then.column_step)
         ahead = distance - pixel / PER_METRE
         if ahead < -margin and pixel != UNSEEN:  # free, if the beams round about agree
             pixel = nearest_return(images[slot], x, y, z, shift + turn * distance, then.column_step)
-            if pixel == NO_RETURN:  # open space, or a surface too dark to answer
-                moved = max(moved, 0.5)
+            if pixel == NO_RETURN:
+                moved = max(moved, _silence(now, then, distance))
             elif pixel / PER_METRE > distance + margin:
                 moved, stayed = 1.0, 0.0
         elif abs(ahead) <= margin:
@@ -111,8 +125,9 @@ def _has_moved(hit: Record, images: Table, views: Table, current: int, earlier: 
             # Hidden then. What hid it was the thing itself if that has gone, and at a steady speed.
             share, speed = 1.0 - ahead / distance, ahead / (now.t - then.t)
             if last_speed / STEADY < speed < last_speed * STEADY:
-                x, y, z = x * share + then.x - now.x, y * share + then.y - now.y, z * share + then.z - now.z
-                beyond = nearest_return(images[current], x, y, z, shift / 2, now.column_step)
+                x, y = x * share + then.x - now.x, y * share + then.y - now.y
+                z = slope_of(row) * (distance - ahead) + then.z - now.z
+                beyond = nearest_return(images[current], x, y, z, shift, now.column_step)
                 if beyond != UNSEEN and beyond / PER_METRE > math.sqrt(x * x + y * y) + margin:
                     moved, stayed = 1.0, 0.0
             last_speed = speed
@@ -139,4 +154,4 @@ def weigh_motion(
                 if asked == SAMPLES // 3 and (still or moved == asked):
                     break
         ratio = moved * _FOR_MOVED + stayed * _FOR_STAYED
-        segment.motion = ratio / (1.0 + (asked - 1) / INDEPENDENT)
+        segment.motion = ratio / (1.0 + (asked - 1) / INDEPENDENT) - FOR_STRUCTURE * segment.structure

@@ -61,7 +61,7 @@ class History:
             if not 0 <= self._times[self.slot] - self._times[self.slot - 1] < INTERVAL:
                 self.slot = (self.slot + 1) % SLOTS
         self._last, self._times[self.slot] = placement.copy(), t
-        self.views[self.slot] = (t, *placement[:, 3].tolist(), 0.0, 0.0, vx, vy, yaw_rate)
+        self.views[self.slot] = (t, *placement[:, 3].tolist(), 0.0, 0.0, 0.0, vx, vy, yaw_rate)
 
         shift, turn = _change(self._rest, placement)
         # A pose that only jitters must not teach that the surroundings are carried along.

@@ -58,6 +58,13 @@ def row_at(distance: float, z: float) -> Any:
 
 
 @inline
+def slope_of(row: int) -> float:
+    """z over range, in the middle of a row."""
+    slant = LOWEST_SLANT + (row + 0.5) / ROWS
+    return slant / (1.0 - abs(slant))
+
+
+@inline
 def _key(x: float, y: float, distance: float, row: int) -> Any:
     ring = i32(np.sqrt(distance) * f32(RINGS_PER_ROOT_METRE))
     return u32(i32(turns(x, y) * f32(BEARINGS)) << 16 | ring << 7 | row)
@@ -165,7 +172,7 @@ def project_scan(
     view[0].column_step, view[0].row_step = step, 0.0
     for column in range(SCAN_COLUMNS):
         image[0, column] = UNSEEN
-    kept = 0
+    kept, total = 0, 0.0
     for n in range(len(beams)):
         a, b = math.cos(bearings[n]), math.sin(bearings[n])
         x, y = rotation[0, 0] * a + rotation[0, 1] * b, rotation[1, 0] * a + rotation[1, 1] * b
@@ -177,10 +184,11 @@ def project_scan(
         if MIN_RANGE < distance < MAX_RANGE and abs(z) < MAX_RANGE:
             pixel = int(distance * PER_METRE + 0.5)
             keys[kept], ranges[kept], zs[kept] = _key(x, y, distance, 0), pixel, z * PER_METRE + LEVEL + 0.5
-            kept += 1
+            kept, total = kept + 1, total + distance
         middle, half = (1.0 + turns(x, y)) * SCAN_COLUMNS, step / 2 / math.tau * SCAN_COLUMNS
         for column in range(int(middle - half + 0.25), int(middle + half + 0.75)):
             image[0, column & (SCAN_COLUMNS - 1)] = min(image[0, column & (SCAN_COLUMNS - 1)], pixel)
+    view[0].mean_range = total / max(kept, 1)
     return kept
 
 

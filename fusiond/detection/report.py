@@ -12,7 +12,7 @@ def _is_obstacle(segment: Record) -> bool:
     """Whether some of a fixed sensor's background is an object, and not wall between two shadows."""
     parked = segment.width > NARROWEST_CAR and segment.length < LONGEST_VAN and segment.height < TALLEST_VAN
     return bool(
-        segment.free_standing or segment.tracked or segment.motion > 1.0 or (parked and not segment.structure)
+        segment.free_standing or segment.motion > 1.0 or (parked and not segment.structure)
     )
 
 
@@ -33,16 +33,14 @@ def report(segments: Table, rotation: Table, columns: Table) -> int:
             segment.width,
             segment.height,
         )
-        columns[6, count] = math.nan
-        if segment.oriented:  # the direction in the sensor's own plane that has this yaw when seen from above
-            cos, sin = upright * math.cos(segment.yaw), upright * math.sin(segment.yaw)
-            x, y = rotation[1, 1] * cos - rotation[0, 1] * sin, rotation[0, 0] * sin - rotation[1, 0] * cos
-            columns[6, count] = math.atan2(y, x)
-        columns[7, count], columns[8, count] = segment.open_ends, segment.motion
-        columns[9, count], columns[10, count], columns[11, count] = (
-            segment.std_px,
-            segment.std_py,
-            segment.score,
-        )
+        # The direction in the sensor's own plane that has this yaw when seen from above.
+        cos, sin = upright * math.cos(segment.yaw), upright * math.sin(segment.yaw)
+        x, y = rotation[1, 1] * cos - rotation[0, 1] * sin, rotation[0, 0] * sin - rotation[1, 0] * cos
+        columns[6, count] = math.atan2(y, x) if segment.oriented else math.nan
+        columns[7, count], columns[8, count], columns[11, count] = segment.open_ends, segment.motion, segment.score
+        along, across = segment.std_px**2, segment.std_py**2
+        share = x * x / (x * x + y * y + 1e-12)  # of the noise along the box that falls on the sensor's x
+        columns[9, count] = math.sqrt(across + share * (along - across))
+        columns[10, count] = math.sqrt(along + share * (across - along))
         count += 1
     return count

@@ -113,14 +113,14 @@ class Segmenter:
         if history.fixed:
             run(background.learn_background, *history.background_lesson())
             run(background.mark_background, found, history.background)
-        run(body.mark_body, found, self._rotation, history.body, history.odometer)
+        run(body.mark_body, found, self._rotation, history.body, history.odometer, flat)
         self._link(found, starts, history, tracks)
         table, members = self._list_segments(found, history)
         listed, earlier = (table, members, found), history.earlier(free_space.LAGS)
         run(body.learn_body, *listed, self._rotation, history.body, history.odometer, history.driven, flat)
         if not flat:
             run(banks.mark_banks, *listed, image, view)
-        run(boxes.fit_boxes, *listed, starts, tracks, image, view, self._farthest, self._outline, self._work)
+        run(boxes.fit_boxes, *listed, starts, image, view, self._farthest, self._outline, self._work)
         run(free_space.weigh_motion, *listed, history.images, history.views, history.slot, earlier)
         columns = np.empty((len(SEGMENT_COLUMNS), len(table)))
         count = run(report, table, self._rotation, columns)
@@ -138,14 +138,14 @@ class Segmenter:
 
     def _link(self, found: Table, starts: Table, history: History, tracks: Floats) -> None:
         view = history.view
-        lengths = self._array("lengths", len(found), float)
-        self._run(clusters.claim_hits, found, starts, tracks, view, lengths)
+        depths = self._array("depths", len(found), float)
+        self._run(clusters.claim_hits, found, starts, tracks, view, depths)
         sides = self._array("sides", 2 * len(found), np.int32).reshape(-1, 2)
         self._run(clusters.link_hits, found, starts, tracks, view, sides)
         if history.flat:
             self._run(outlines.bridge_shadows, found, tracks, SCAN_COLUMNS, float(view[0]["column_step"]))
-            self._run(outlines.pair_legs, found, tracks, lengths, sides)
-        self._run(clusters.link_within_boxes, found, tracks, self._array("anchors", len(tracks), np.int64))
+            self._run(outlines.pair_legs, found, tracks, self._array("reaches", len(found), float), sides)
+        self._run(clusters.link_within_boxes, found, tracks, depths, self._array("anchors", len(tracks), np.int64))
 
     def _list_segments(self, found: Table, history: History) -> tuple[Table, Table]:
         """The segments, and the indices of their hits."""

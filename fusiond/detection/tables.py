@@ -54,7 +54,6 @@ SEGMENT = np.dtype(
         *((name, "f8") for name in SEGMENT_COLUMNS),
         ("start", "i8"),  # its hits are members[start:stop], from right to left
         ("stop", "i8"),
-        ("tracked", "?"),  # most of it lies in the box of a moving track
         ("background", "?"),
         ("structure", "?"),  # a piece of something that no vehicle could be
         ("free_standing", "?"),  # the beams on both sides passed it
@@ -73,6 +72,7 @@ VIEW = np.dtype(
         ("z", "f8"),
         ("column_step", "f8"),  # rad between neighbouring beams
         ("row_step", "f8"),  # 0 for a flat scan
+        ("mean_range", "f8"),  # of a flat scan's returns
         ("vx", "f8"),
         ("vy", "f8"),
         ("yaw_rate", "f8"),
