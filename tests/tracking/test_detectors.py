@@ -6,9 +6,21 @@ import numpy as np
 import pytest
 
 from fusiond import Tracker
-from tests.tracking.world import BOTH, LIDAR, Sensor, follow, ids, judge, line, observe, singles
+from tests.tracking.world import (
+    BOTH,
+    LIDAR,
+    Sensor,
+    follow,
+    ids,
+    judge,
+    line,
+    observe,
+    singles,
+)
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
+
+CARS = {"tracker": {"default_class": "car"}}
 
 
 def parts(centre, offsets):
@@ -20,34 +32,16 @@ def scattered(centre, count, seed, length=4.0, width=1.6):
     return [lambda t: centre(t) + np.array([length, width, 0, 0]) * random.uniform(-0.5, 0.5, 4)] * count
 
 
-def tracks_per_frame(frames, after=1.0):
-    return np.mean([len(frame.table) for frame in frames if frame.t >= after])
-
-
-@pytest.mark.parametrize("form", [list, singles])
-@pytest.mark.parametrize("offsets", [[(0, 0), (0.1, 0.1)], [(-1.8, 0), (0, 0.6), (1.8, -0.3)]])
-def test_several_returns_make_one_track(seed, offsets, form):
-    car = line(-20, 12, 6, 0)
-    frames = follow(form(observe(parts(car, offsets), 8, seed=seed)))
-    followed = judge(frames, car, after=1.5)
-    assert ids(frames, after=1.5) == followed.ids
-    assert len(followed.ids) == 1
-    assert followed.position_rmse < 0.7
-
-
-def test_returns_from_anywhere_on_the_body_make_one_track(seed):
-    car = line(-20, 12, 6, 0)
-    frames = follow(observe(scattered(car, 4, seed), 8, seed=seed))
-    followed = judge(frames, car, after=1.5)
-    assert tracks_per_frame(frames, after=1.5) < 1.03
-    assert len(followed.ids) == 1
-    assert followed.velocity_rmse < 1.0
+def fused(centres, returns, duration, seed):
+    """A lidar that reports each object once, and a radar that has several returns from it."""
+    messages = observe(centres, duration, LIDAR, seed) + observe(returns, duration, BOTH[1:], seed + 100)
+    return sorted(messages, key=lambda message: message["t"])
 
 
 @pytest.mark.parametrize("offsets", [[(0, 0)], [(-0.8, 0.3), (0.8, -0.3)]])
 def test_cars_side_by_side_stay_two(seed, offsets):
     cars = line(-30, 10, 8, 0), line(-30, 13, 8, 0)
-    frames = follow(observe([part for car in cars for part in parts(car, offsets)], 8, seed=seed))
+    frames = follow(fused(cars, [part for car in cars for part in parts(car, offsets)], 8, seed), CARS)
     first, second = (judge(frames, car, within=1.2) for car in cars)
     assert len(first.ids) == len(second.ids) == 1
     assert first.ids != second.ids
@@ -60,28 +54,6 @@ def test_crossing_objects_keep_their_ids(seed):
     assert len(ids(frames)) == 2
     early, late = frames[: len(frames) // 3], frames[-len(frames) // 3 :]
     assert all(judge(early, each).ids == judge(late, each).ids for each in objects)
-
-
-def test_duplicates_merge_into_the_older_id(seed):
-    car = line(0, 10, 5, 0)
-
-    def trailer(t):  # a second return that drifts onto the car
-        return car(t) + np.array([0, max(6 - t, 0.3), 0, -1.0 * (t < 5.7)]) if t > 1 else None
-
-    frames = follow(observe([car, trailer], 10, seed=seed))
-    assert ids([frame for frame in frames if 2 < frame.t < 3]) == {1, 2}
-    assert ids(frames, after=8.5) == {1}
-
-
-@pytest.mark.parametrize("size", [1.0, 2.0, 4.0, 20.0])
-def test_one_outlier_neither_drags_nor_splits(seed, size):
-    car = line(5, 5, 3, 1)
-    messages = observe([car], 6, [Sensor("lidar", detection_probability=1.0)], seed)
-    messages[30]["py"][0] += size
-    frames = follow(messages)
-    assert ids(frames) == {1}
-    assert judge(frames[29:35], car).worst < 0.35
-    assert judge(frames, car).coverage == 1
 
 
 @pytest.mark.parametrize("sensors", [BOTH, LIDAR])
@@ -118,33 +90,18 @@ def test_a_fast_object_is_picked_up(seed):
     assert judge(follow(observe([car], 3, LIDAR, seed)), car, after=0.6).coverage > 0.95
 
 
-def test_scores_weigh_the_evidence(seed):
-    objects = [line(10 * n - 45, 20, 0, -2, during=lambda t: t > 2.95) for n in range(10)]
-    messages = observe(objects, 4, [Sensor("lidar", clutter=30, detection_probability=1)], seed)
-
-    def tracked_early(score):
-        def scores(m):
-            on_object = [
-                abs(y - 20 + 2 * m["t"]) < 0.5 and abs(x % 10 - 5) < 0.5
-                for x, y in zip(m["px"], m["py"], strict=True)
-            ]
-            return [score if hit else 0.5 for hit in on_object]
-
-        frames = follow({**message, "score": scores(message)} for message in messages)
-        return sum(len(frame.table) for frame in frames if 2.95 < frame.t < 3.45)
-
-    assert tracked_early(0.95) >= tracked_early(0.5) + 5 >= tracked_early(0.05) + 10
-
-
-def test_a_patch_of_clutter_is_learnt_but_a_standing_object_is_not(seed):
-    random, post, walker = np.random.default_rng(seed), line(-15, 5), line(-30, -30, 1, 0, lambda t: t > 40)
-    bushes = [lambda t: np.array([*random.uniform(20, 40, 2), 0, 0])] * 12
-    frames = follow(observe([post, walker, *bushes], 50, [Sensor("lidar", clutter=1)], seed))
-    assert len(judge(frames, post).ids) == 1
-    assert judge(frames, post).coverage > 0.99
-    assert judge(frames, walker, after=40.5).coverage > 0.98
-    in_bushes = [np.sum(frame.table["px"] > 15) for frame in frames if frame.t > 5]
-    assert np.mean(in_bushes) < 0.04 * len(bushes)
+def scored(seed, transform=lambda score: score):
+    """Ten objects that score high, ten false boxes that recur and score low, and clutter."""
+    random = np.random.default_rng(seed)
+    objects = [line(10 * n - 45, 25, 0, -2, lambda t, n=n: t > 0.4 * n) for n in range(10)]
+    false = [line(10 * n - 45, -20) for n in range(10)]
+    real = observe(objects, 8, LIDAR, seed)
+    unreal = observe(false, 8, [Sensor("lidar", clutter=10, detection_probability=0.7)], seed + 100)
+    messages = []
+    for a, b in zip(real, unreal, strict=True):
+        scores = np.r_[random.normal(3, 1, len(a["px"])), random.normal(-2, 1, len(b["px"]))]
+        messages.append(a | {"px": a["px"] + b["px"], "py": a["py"] + b["py"], "score": transform(scores)})
+    return objects, messages
 
 
 def test_excluded_polygons_and_the_bumper_start_nothing(seed):
@@ -166,14 +123,6 @@ def test_a_sensor_that_may_not_start_tracks_still_keeps_them(seed):
     frames = follow(observe([leaving, far], 6, [short, BOTH[1]], seed), {"sensors": sensors})
     assert ids(frames) == {1}
     assert judge(frames, leaving).coverage > 0.98
-
-
-def test_beyond_the_trusted_range_only_movers_that_are_no_echoes_are_confirmed(seed):
-    boat, echo, quay, far_boat = line(15, 0, 0.7, 0), line(45, 0, 2.1, 0), line(0, 50), line(0, -50, 3, 0)
-    config = {"sensors": {"lidar": {"kind": "lidar", "trusted_range": 30}}, "filter": {"accel_density": 0.1}}
-    frames = follow(observe([boat, echo, quay, far_boat], 20, LIDAR, seed), config)
-    assert min(judge(frames, boat).coverage, judge(frames, far_boat).coverage) > 0.98
-    assert tracks_per_frame(frames) < 2.1
 
 
 def test_a_blind_sensor_does_not_end_what_another_sees(seed):

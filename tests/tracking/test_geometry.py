@@ -18,6 +18,7 @@ from tests.tracking.world import (
     line,
     observe,
     states,
+    without_rates,
 )
 
 ARM = {"x": 4.0, "y": 1.0, "yaw": 2.0}
@@ -28,10 +29,6 @@ OBJECTS = line(25, -8), line(-10, 30, 2, 0)
 
 def drive(objects=OBJECTS, origin=(0.0, 0.0), pose_period=0.02, sensors=MOUNTED):
     return observe(objects, 10, sensors, platform=circling(6, 0.7, origin), pose_period=pose_period)
-
-
-def without_rates(messages):
-    return [{key: value for key, value in m.items() if key not in ("vx", "vy", "yaw_rate")} for m in messages]
 
 
 @pytest.mark.parametrize("strip", [list, without_rates])
@@ -78,23 +75,6 @@ def test_missing_and_stale_poses_are_reported_not_assumed():
     details = [event.detail for event in tracker.events if event.kind == "no_pose"]
     assert "has sent none" in details[0]
     assert "s old" in details[-1]
-
-
-def test_a_miss_counts_only_in_view():
-    front = Sensor("lidar", sees=lambda x, y: abs(math.atan2(y, x)) < 1)
-    rear = Sensor("rear", "lidar", phase=0.05, mount={"x": -2.0, "y": 0.0, "yaw": math.pi}, sees=front.sees)
-    fov = {"half_angle": 1.0}
-    config = {
-        "sensors": {
-            "lidar": {"kind": "lidar", "fov": fov},
-            "rear": {"kind": "lidar", "fov": fov, "mount": rear.mount},
-        }
-    }
-    overtaking = line(-30, 4, 7, 0)
-    frames = follow(observe([overtaking], 8, [front, rear]), config)
-    assert ids(frames) == {1}
-    assert judge(frames, overtaking).coverage == 1
-    assert frames[-1].tracks[0]["sensors"] == ["lidar", "rear"]
 
 
 def test_sixty_four_sensors():

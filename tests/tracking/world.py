@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fusiond import MessageError, Tracker
+from fusiond.analysis.scoring import score_pictures
+from fusiond.files.truth import Rules, TruthFrame
 
 
 def line(x, y, vx=0.0, vy=0.0, during=lambda t: True):
@@ -16,6 +18,10 @@ def line(x, y, vx=0.0, vy=0.0, during=lambda t: True):
 
 def standing(t):
     return {"x": 0.0, "y": 0.0, "yaw": 0.0, "vx": 0.0, "vy": 0.0, "yaw_rate": 0.0}
+
+
+def driving(speed):
+    return lambda t: standing(t) | {"x": speed * t, "vx": speed}
 
 
 def circling(speed, yaw_rate, origin=(0.0, 0.0)):
@@ -40,7 +46,9 @@ class Sensor:
     period: float = 0.1
     phase: float = 0.0
     detection_probability: float = 0.95
-    clutter: float = 0.0  # a sweep, over 100 m square
+    clutter: float = 0.0  # a sweep, within `reach` on each axis
+    reach: float = 50.0
+    std: dict = field(default_factory=dict)  # where it is not the configuration's default
     mount: dict = field(default_factory=lambda: {"x": 0.0, "y": 0.0, "yaw": 0.0})
     sees: object = lambda x, y: True  # in its own frame
 
@@ -63,13 +71,15 @@ class Sensor:
                 if self.sees(where.real, where.imag):
                     seen.append((where, ((complex(*state[2:]) - velocity) * turn / where).real * abs(where)))
         for _ in range(random.poisson(self.clutter)):
-            seen.append((complex(*random.uniform(-50, 50, 2)), random.uniform(-15, 15)))
+            seen.append((complex(*random.uniform(-self.reach, self.reach, 2)), random.uniform(-15, 15)))
         random.shuffle(seen)
         where, rates = np.array([row[0] for row in seen]), np.array([row[1] for row in seen])
         columns = {"px": (where.real, 0.15), "py": (where.imag, 0.15)}
         if self.kind == "radar":
             columns = {"rho": (abs(where), 0.3), "phi": (np.angle(where), 0.03), "rho_dot": (rates, 0.3)}
-        noisy = {key: random.normal(mean, std).tolist() for key, (mean, std) in columns.items()}
+        noisy = {
+            key: random.normal(mean, self.std.get(key, std)).tolist() for key, (mean, std) in columns.items()
+        }
         return {"sensor": self.name, "t": t, **noisy}
 
 
@@ -95,6 +105,14 @@ def delayed(messages, delay):
     return sorted(messages, key=lambda message: message["t"] + delay(message))
 
 
+def without(messages, *keys):
+    return [{key: value for key, value in message.items() if key not in keys} for message in messages]
+
+
+def without_rates(messages):
+    return without(messages, "vx", "vy", "yaw_rate")
+
+
 def singles(messages, spacing=0.0):
     for message in messages:
         keys = [key for key, value in message.items() if isinstance(value, list)]
@@ -116,6 +134,10 @@ def follow(messages, tracker=None):
 
 def ids(frames, after=-math.inf):
     return {track for frame in frames if frame.t >= after for track in frame.table["id"].tolist()}
+
+
+def tracks_per_frame(frames, after=1.0):
+    return np.mean([len(frame.table) for frame in frames if frame.t >= after])
 
 
 def states(frame):
@@ -146,3 +168,12 @@ def judge(frames, truth, after=1.0, within=2.0):
     assert errors, "the object was never tracked"
     rmse = np.sqrt(np.mean(np.square(errors), axis=0))
     return Followed(found, len(errors) / len(frames), *rmse, max(error[0] for error in errors))
+
+
+def clear_mot(frames, objects, cutoff=2.0, after=0.0):
+    """The scores of `fusiond eval`, with truth at the time of each picture."""
+    frames, truth = [*{frame.t: frame for frame in frames if frame.t >= after}.values()], []
+    for frame in frames:
+        present = {n: state for n, each in enumerate(objects) if (state := each(frame.t)) is not None}
+        truth.append(TruthFrame(frame.t, [*present], np.reshape([*present.values()], (-1, 4))))
+    return score_pictures(truth, frames, Rules(cutoff))

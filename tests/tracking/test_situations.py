@@ -1,0 +1,150 @@
+"""Situations that defeat simple trackers, each over several seeds and sizes."""
+
+import math
+
+import numpy as np
+import pytest
+
+from fusiond import Tracker
+from fusiond.config import parse_config, presets
+from tests.tracking.world import (
+    LIDAR,
+    Sensor,
+    clear_mot,
+    driving,
+    follow,
+    ids,
+    judge,
+    line,
+    observe,
+    without,
+)
+
+pytestmark = pytest.mark.parametrize("seed", range(3))
+
+RADAR = Sensor("radar", phase=0.04, std={"phi": 0.015})
+FORWARD = {"kind": "radar", "std": {"phi": 0.015}, "fov": {"max_range": 200.0, "half_angle": 1.0}}
+LIDAR_AND_RADAR = {"sensors": {"lidar": {"kind": "lidar"}, "radar": FORWARD}}
+
+
+@pytest.mark.parametrize(("people", "apart"), [(2, 0.65), (2, 1.2), (5, 0.8)])
+def test_people_abreast_stay_apart(seed, people, apart):
+    walkers = [line(8 + apart * n, -8, 0, 1.3) for n in range(people)]
+    lidar = Sensor("lidar", clutter=1, std={"px": 0.08, "py": 0.08})
+    result = clear_mot(follow(observe(walkers, 12, [lidar], seed)), walkers, cutoff=0.5)
+    assert result["mota"] >= 0.97
+    assert result["switches"] == 0
+    assert result["velocity_rmse"] <= 0.4
+
+
+@pytest.mark.parametrize(("boats", "apart"), [(2, 25.0), (3, 40.0)])
+def test_boats_abreast_stay_apart(seed, boats, apart):
+    fleet = [line(-220, 120 + apart * n, 3, 0) for n in range(boats)] + [line(-80, -650)]
+    std = {"rho": 3.0, "phi": 0.015}
+    radar = Sensor("radar", period=2.5, clutter=2, reach=600, std=std)
+    config = {"tracker": {"default_class": "boat"}, "sensors": {"radar": {"kind": "radar", "std": std}}}
+    frames = follow(without(observe(fleet, 160, [radar], seed), "rho_dot"), config)
+    assert clear_mot(frames, fleet, cutoff=15)["mota"] >= 0.9
+    assert judge(frames, fleet[-1], after=10, within=20).coverage > 0.9
+
+
+@pytest.mark.parametrize("distance", [150.0, 450.0])
+def test_the_marine_preset_shows_a_vessel_at_anchor(seed, distance):
+    anchored = line(distance, 40)
+    radar = Sensor("radar", period=2.5, clutter=3, reach=350, std={"rho": 5.0})
+    messages = observe([anchored], 60, [radar], seed, driving(1.0), pose_period=0.5)
+    frames = follow(without(messages, "rho_dot"), parse_config(presets.text("marine")))
+    followed = judge(frames, anchored, after=12.5, within=35)
+    assert followed.coverage > 0.94
+    assert len(followed.ids) == 1
+
+
+def oncoming(limit, seed):
+    cars = [line(60 + 35 * n, 3 + 3.5 * (n % 2), -6 - 7 * n) for n in range(3)]
+    cars += [line(10 + 15 * n, -3 - 3.5 * (n % 2), 9.5 + 4 * n) for n in range(3)]
+    messages = observe(cars, 5, [Sensor("radar", period=0.05, std=RADAR.std)], seed)
+    return cars, [m | {"rho_dot": (np.array(m["rho_dot"]) + limit) % (2 * limit) - limit} for m in messages]
+
+
+@pytest.mark.parametrize("limit", [4.0, 8.0, 12.0])
+def test_folded_doppler_that_is_not_declared_costs_no_more_than_none(seed, limit):
+    cars, messages = oncoming(limit, seed)
+    config = {"sensors": {"radar": FORWARD}}
+    folded, none = (clear_mot(follow(m, config), cars) for m in (messages, without(messages, "rho_dot")))
+    assert folded["mota"] >= none["mota"] - 0.02
+    assert folded["velocity_rmse"] <= 3
+
+
+@pytest.mark.parametrize("limit", [4.0, 8.0, 12.0])
+def test_folded_doppler_that_is_declared_is_used(seed, limit):
+    cars, messages = oncoming(limit, seed)
+    frames = follow(messages, {"sensors": {"radar": FORWARD | {"rho_dot_limit": limit}}})
+    assert clear_mot(frames, cars)["mota"] >= 0.95
+    assert clear_mot(frames, cars, after=0.5)["velocity_rmse"] <= 1.2
+
+
+@pytest.mark.parametrize("wall", [5.0, 9.0])
+def test_a_lidar_refutes_a_car_mirrored_in_a_wall(seed, wall):
+    cars, ghost = [line(15, 2, 2, 0), line(60, -3, -2, 0), line(30, -9)], line(15, 2 * wall - 2, 2, 0)
+    messages = observe(cars, 15, LIDAR, seed) + observe([*cars, ghost], 15, [RADAR], seed + 100)
+    frames = follow(sorted(messages, key=lambda message: message["t"]), LIDAR_AND_RADAR)
+    assert clear_mot(frames, cars)["mota"] >= 0.95
+
+
+@pytest.mark.parametrize("score", [0.02, 0.9, -4.0, 250.0])
+def test_a_constant_score_changes_nothing(seed, score):
+    objects = [line(9 * n - 30, 15, 1, -1) for n in range(8)]
+    messages = observe(objects, 6, [Sensor("lidar", clutter=25)], seed)
+    plain, scored = follow(messages), follow(m | {"score": [score] * len(m["px"])} for m in messages)
+    assert [frame.rows for frame in scored] == [frame.rows for frame in plain]
+    assert clear_mot(scored, objects, cutoff=1, after=0.5)["mota"] >= 0.95
+
+
+@pytest.mark.parametrize("clockwise", [True, False])
+@pytest.mark.parametrize("end", [0.0, 2.0])
+def test_a_spinning_radar_places_each_return_at_its_own_time(seed, clockwise, end):
+    random, period = np.random.default_rng(seed), 2.5
+    boats = [
+        line(300 * math.cos(n), 300 * math.sin(n), 7 * math.cos(n), 7 * math.sin(n))
+        for n in (0.7, 2.6, 4, 5.5)
+    ]
+    bearings = np.array([math.atan2(*boat(0)[1::-1]) for boat in boats])
+    ages = ((bearings - end) * (1 if clockwise else -1)) % math.tau / math.tau * period
+    messages = [
+        {
+            "sensor": "radar",
+            "t": t,
+            "rho": [
+                math.hypot(*boat(t - age)[:2]) + random.normal(0, 0.5)
+                for boat, age in zip(boats, ages, strict=True)
+            ],
+            "phi": random.normal(bearings, 0.002),
+        }
+        for t in np.arange(0, 60, period).tolist()
+    ]
+    radar = {"kind": "radar", "std": {"rho": 0.5, "phi": 0.002}}
+    rotation = {"period": period, "clockwise": clockwise, "end": end}
+    declared, undeclared = (
+        clear_mot(
+            follow(messages, {"tracker": {"default_class": "boat"}, "sensors": {"radar": each}}),
+            boats,
+            20,
+            10,
+        )
+        for each in (radar | {"rotation": rotation}, radar)
+    )
+    assert declared["mota"] == 1
+    assert declared["position_rmse"] < 2 < 6 < undeclared["position_rmse"]
+
+
+def test_only_what_is_in_an_included_polygon_is_tracked(seed):
+    lidar = {
+        "kind": "lidar",
+        "include": [[[0, 0], [30, 0], [0, 30]], [[-30, -30], [-10, -30], [-10, -10], [-30, -10]]],
+        "exclude": [[[2, 12], [8, 12], [8, 18], [2, 18]]],
+    }
+    inside, outside = [line(10, 5), line(-20, -20, 1, 0)], [line(25, 25), line(5, 15), line(-20, 5)]
+    tracker = Tracker({"sensors": {"lidar": lidar}})
+    frames = follow(observe(inside + outside, 3, LIDAR, seed), tracker)
+    assert ids(frames) == judge(frames, inside[0]).ids | judge(frames, inside[1]).ids
+    assert tracker.reports()["lidar"].ignored > 75
