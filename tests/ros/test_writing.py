@@ -15,6 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from fusiond.sim import Scene
 from tests.processes import FUSIOND, PATIENCE
+from tests.ros import bags
 
 KINDS = {2: "u1", 6: "u4", 7: "f4", 8: "f8"}
 
@@ -34,6 +35,11 @@ def written(path, *arguments):
             for x in reader.connections
         )
     return topics, result.stderr.decode()
+
+
+def points_in(cloud):
+    layout = {field.name: (KINDS[field.datatype], field.offset) for field in cloud.fields}
+    return np.ndarray(cloud.width, np.dtype(layout), cloud.data, strides=[cloud.point_step])
 
 
 def test_the_bag_is_sound_and_holds_the_tracks(run, tmp_path, data):
@@ -64,13 +70,11 @@ def test_the_bag_is_sound_and_holds_the_tracks(run, tmp_path, data):
     assert link.transform.translation.x == picture["platform"]["x"]
     assert 2 * math.atan2(turn.z, turn.w) == pytest.approx(picture["platform"]["yaw"])
 
-    layout = {field.name: (KINDS[field.datatype], field.offset) for field in cloud.fields}
-    points = np.ndarray(cloud.width, np.dtype(layout), cloud.data, strides=[cloud.point_step])
     classes = next(reader.iter_metadata()).metadata
     by_group = {(marker.ns, marker.id): marker for marker in markers}
     assert markers[0].action == markers[0].DELETEALL
     assert len(picture["tracks"]) > 10
-    for track, point in zip(picture["tracks"], points, strict=True):
+    for track, point in zip(picture["tracks"], points_in(cloud), strict=True):
         assert classes[str(point["class"])] == track["class"]
         for key in ("id", "vx", "vy", "length", "width", "height", "yaw"):
             assert point[key] == pytest.approx(track[key], rel=1e-6)
@@ -93,3 +97,19 @@ def test_times_that_ros_cannot_hold_are_shifted(tmp_path):
     assert stamps == sorted(set(stamps))
     assert 0 < stamps[0] < stamps[-1] < 4
     assert said.count("to suit ROS's clock") == 1
+
+
+def test_a_bag_with_fixes_gives_a_bag_with_latitudes_and_its_own_span_of_time(tmp_path):
+    records, car = [], {"pz": [0.8], "length": [4.0], "width": [2.0], "height": [1.5], "class": ["car"]}
+    for t in bags.T0 + np.arange(30) / 10:
+        found = car | {"px": [100.0], "py": [0.0], "yaw": [0.0], "score": [0.9]}
+        fix = {"header": bags.header(t, "gps"), "latitude": 50.0, "longitude": 8.0}
+        records.append((t, "/objects", bags.boxes(t, "gps", found)))
+        if t > bags.T0:  # the first scan waits for a pose
+            records.append((t, "/compass_hdg", ("std_msgs/msg/Float64", {"data": 0.0})))
+            records.append((t, "/fix", ("sensor_msgs/msg/NavSatFix", fix)))
+    topics, _ = written(tmp_path / "out.mcap", bags.write_bag(tmp_path / "in", records))
+    assert topics["/fusiond/tracks"][0].header.stamp.sec == bags.T0
+    (point,) = points_in(topics["/fusiond/tracks"][-1])
+    assert (point["x"], point["y"]) == pytest.approx((0, 100), abs=0.1)
+    assert (point["lat"], point["lon"]) == pytest.approx((50 + 100 / 111_229, 8), abs=2e-6)

@@ -36,8 +36,12 @@ class _Counted:
 
 
 def write_mcap(frames: Iterable[TrackFrame], out: BinaryIO, config: Callable[[], Config], warn: Warn) -> None:
-    """Of pictures that share a time, the last is written. `config` is asked once there is a picture."""
-    pictures = ([*same][-1] for _, same in groupby(frames, lambda frame: (frame.epoch, frame.t)))
+    """Of pictures that share a time the last is written, and none that waits for a pose.
+
+    `config` is asked only once there is a picture.
+    """
+    placed = (frame for frame in frames if frame.platform or not config().pose_source)
+    pictures = ([*same][-1] for _, same in groupby(placed, lambda frame: (frame.epoch, frame.t)))
     if (first := next(pictures, None)) is None:
         return
     writer = Writer(cast(IO[bytes], _Counted(out)), enable_data_crcs=True)
