@@ -148,5 +148,9 @@ def test_a_bag_cut_before_its_first_message(tmp_path, form, size):
 
 def test_other_files_are_no_bags_and_a_pipe_is_named(tmp_path, data):
     assert not any(map(is_bag, [tmp_path, tmp_path / "none", *(data / "released").rglob("*")]))
-    with write_bag(tmp_path / "a.bag", RECORDS[:2], "ros1").open("rb") as file:
+    bag = write_bag(tmp_path / "a.bag", RECORDS[:2], "ros1")
+    assert is_bag(tmp_path)
+    shutil.copy(next((data / "released").rglob("*.mcap")), tmp_path)
+    assert not is_bag(tmp_path)
+    with bag.open("rb") as file:
         assert "cannot be read from a pipe" in fusiond("replay", "-", stdin=file).stderr

@@ -2,13 +2,15 @@
 
 import os
 import re
+from itertools import starmap
 from pathlib import Path
 
+from fusiond.files import recording_format
 from fusiond.files.text import Location
 
 ROS1_MAGIC = b"#ROSBAG V"
 SQLITE_MAGIC = b"SQLite format 3\0"
-MCAP_MAGIC = b"\x89MCAP0\r\n"
+MCAP_MAGIC = recording_format.MAGIC
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _STORAGE_NAME = re.compile(r".*\.(bag|bag\.active|db3|mcap)(\.zstd?)?", re.IGNORECASE)
@@ -18,7 +20,14 @@ _MCAP_SUMMARY_BYTES = 1 << 20
 
 
 def is_bag(path: Location) -> bool:
-    return any(map(_is_storage, bag_files(path)[:2]))
+    """A folder that holds a recording of fusiond's is none, whatever else has been put there."""
+    heads = {file: head_of(file) for file in bag_files(path) if os.access(file, os.R_OK)}
+    return not any(map(_is_recording, heads.values())) and any(starmap(_is_storage, heads.items()))
+
+
+def head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(128)
 
 
 def bag_files(path: Location) -> list[Path]:
@@ -39,18 +48,19 @@ def bag_files(path: Location) -> list[Path]:
     return sorted(distinct, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
 
 
-def _is_storage(path: Path) -> bool:
-    if not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        head = file.read(128)
-        if head.startswith(ZSTD_MAGIC):
-            return bool(_STORAGE_NAME.fullmatch(path.name))
-        if not head.startswith(MCAP_MAGIC):
-            return head.startswith((ROS1_MAGIC, SQLITE_MAGIC))
-        if head.startswith(b"ros", _MCAP_PROFILE_AT):
-            return True
-        if b"fusiond" in head:
-            return False
-        file.seek(max(path.stat().st_size - _MCAP_SUMMARY_BYTES, 0))  # a merged file has no profile
+def _is_recording(head: bytes) -> bool:
+    return (
+        head.startswith(MCAP_MAGIC) and b"fusiond" in head and not head.startswith(b"ros", _MCAP_PROFILE_AT)
+    )
+
+
+def _is_storage(path: Path, head: bytes) -> bool:
+    if head.startswith(ZSTD_MAGIC):
+        return bool(_STORAGE_NAME.fullmatch(path.name))
+    if not head.startswith(MCAP_MAGIC):
+        return head.startswith((ROS1_MAGIC, SQLITE_MAGIC))
+    if head.startswith(b"ros", _MCAP_PROFILE_AT):
+        return True
+    with path.open("rb") as file:  # a merged file has no profile
+        file.seek(max(path.stat().st_size - _MCAP_SUMMARY_BYTES, 0))
         return bool(_ROS_SCHEMA.search(file.read()))

@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 
 import zstandard
 
-from fusiond.files.bags import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, ZSTD_MAGIC, bag_files
+from fusiond.files.bags import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, ZSTD_MAGIC, bag_files, head_of
 from fusiond.files.bags.storage.file import Record, StorageFile, Topic, Wanted, absolute
 from fusiond.files.bags.storage.mcap import McapFile
 from fusiond.files.bags.storage.ros1 import Ros1File
@@ -34,7 +34,7 @@ class Bag:
     def __init__(self, path: Location, warn: Callable[[str], None]) -> None:
         self._paths = paths = bag_files(path)
         self._warn = warn
-        together = len(paths) <= MAX_OPEN_FILES and not any(_head(x).startswith(ZSTD_MAGIC) for x in paths)
+        together = len(paths) <= MAX_OPEN_FILES and not any(head_of(x).startswith(ZSTD_MAGIC) for x in paths)
         self._groups = [paths] if together else [[file] for file in paths]
         self._open: dict[Path, StorageFile] = {}
         self._group: list[Path] = []
@@ -78,10 +78,10 @@ class Bag:
 
     def _open_file(self, path: Path) -> StorageFile | None:
         prefix = f"{path.name}: " if len(self._paths) > 1 else ""
-        if _head(path).startswith(ZSTD_MAGIC):
+        if head_of(path).startswith(ZSTD_MAGIC):
             path = self._decompressed(path)
         for magic, storage in _FORMATS.items():
-            if _head(path).startswith(magic):
+            if head_of(path).startswith(magic):
                 file = storage(path, lambda text: self._warn(prefix + text))
                 return self._closing.enter_context(closing(file))
         self._warn(f"{prefix}the file is empty or damaged from its start, and is left out")
@@ -93,8 +93,3 @@ class Bag:
             copyfileobj(packed, copy)
         copy.flush()
         return Path(copy.name)
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(len(SQLITE_MAGIC))
