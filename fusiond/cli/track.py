@@ -41,6 +41,8 @@ def _writer(format: str, playback: "Playback") -> "Callable[[Iterable[TrackFrame
         return write_csv if format == "csv" else write_json_lines
     if sys.stdout.isatty():
         raise InputError("a bag is not text: add `> tracks.mcap`")
+    import rosbags  # noqa: F401  first, so that the extra that is asked for is `ros`
+
     from fusiond.files.bags.writing import write_mcap
 
     return partial(write_mcap, config=lambda: playback.tracker.config, warn=files.warn)
