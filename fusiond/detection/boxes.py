@@ -13,7 +13,7 @@ from fusiond.jit import Record, Table, inline, kernel
 ANGLES = 16  # tried at a time: over a quarter turn, then about the best of those
 OUTLINE_POINTS = 40
 FACE_NOISE = 0.05  # m; how far the returns from one face of a vehicle stray from a line
-AREA_COST = 0.3  # for each point; without it a rounded bumper is fitted as a corner
+AREA_COST = 0.2  # for each point; without it a rounded bumper is fitted as a corner
 SHORTEST_FACE = 0.7  # m; anything shorter may be a person, who has no faces
 COARSEST_END = 0.6  # m; an end that the beams place less well than this counts as unseen
 COS, SIN, LOW_U, HIGH_U, LOW_V, HIGH_V, COST = range(7)
@@ -117,10 +117,12 @@ def fit_boxes(
 ) -> None:
     """Sets each segment's box, open ends and noise, in the level frame."""
     for segment in segments:
+        if segment.no_object:
+            continue
         first = hits[members[segment.start]]
         left = right = members[segment.start]
         low, high, ground = math.inf, -math.inf, math.inf
-        columns = returns = 0
+        columns = 0
         column, reach = -1, 0.0
         for n in range(segment.start, segment.stop):
             hit = hits[members[n]]
@@ -135,7 +137,6 @@ def fit_boxes(
                 min(ground, hit.ground),
             )
             reach = max(reach, (hit.x - first.x) ** 2 + (hit.y - first.y) ** 2)
-            returns += hit.count
         segment.oriented = reach > SHORTEST_FACE**2 and columns >= 3
 
         cos, sin = float(hits[left].x + hits[right].x), float(hits[left].y + hits[right].y)
@@ -183,4 +184,3 @@ def fit_boxes(
         # An end lies anywhere between the last beam that met it and the next.
         segment.std_px = math.sqrt(FACE_NOISE**2 + min(spacing / (abs(v) + 1e-9), COARSEST_END) ** 2 / 12)
         segment.std_py = math.sqrt(FACE_NOISE**2 + min(spacing / (abs(u) + 1e-9), COARSEST_END) ** 2 / 12)
-        segment.score = min(math.log(returns / 4), 3.0)

@@ -9,7 +9,7 @@ from fusiond.jit import Record, Table, inline, kernel
 # The widest gap within one object, in m, before the spacing of the beams is added. A flat scan draws an
 # unbroken outline; a cloud sees through windows and between limbs.
 SCAN_GAP = 0.12
-CLOUD_GAP = 0.25
+CLOUD_GAP = 0.2
 BEAMS_ACROSS, BEAMS_ALONG = 1.5, 2.5  # spacings added across the line of sight, and along it
 LONGEST_STEP = 3.0  # m between neighbouring beams on a face seen at a glancing angle
 GLANCING = 0.035  # rad; a face seen at a smaller angle than this mirrors the beam away
@@ -146,7 +146,9 @@ def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Tab
         # The next beam up lands on the bonnet, windscreen or roof, and goes no higher than a beam or two.
         stacked = (hit.low - front.high > -beam) & (hit.high - front.high < gap + f32(1.5) * beam)
         stacked &= (behind < f32(BONNET)) & (row_step > 0)
-        if (front.column == hit.column) & (stacked | (behind < f32(1.5) * gap + f32(BEAMS_ALONG) * hit.range * step)):
+        if (front.column == hit.column) & (
+            stacked | (behind < f32(1.5) * gap + f32(BEAMS_ALONG) * hit.range * step)
+        ):
             join(hits, boxes, n, max(n - 1, 0))
         joined, sides[n, 0] = _link_sideways(hits, starts, boxes, n, -1, gap, step)
         if joined >= 0:

@@ -11,9 +11,7 @@ NARROWEST_CAR, LONGEST_VAN, TALLEST_VAN = 1.0, 7.0, 3.0  # m
 def _is_obstacle(segment: Record) -> bool:
     """Whether some of a fixed sensor's background is an object, and not wall between two shadows."""
     parked = segment.width > NARROWEST_CAR and segment.length < LONGEST_VAN and segment.height < TALLEST_VAN
-    return bool(
-        segment.free_standing or segment.motion > 1.0 or (parked and not segment.structure)
-    )
+    return bool(segment.free_standing or segment.motion > 1.0 or (parked and not segment.structure))
 
 
 def report(segments: Table, rotation: Table, columns: Table) -> int:
@@ -37,7 +35,11 @@ def report(segments: Table, rotation: Table, columns: Table) -> int:
         cos, sin = upright * math.cos(segment.yaw), upright * math.sin(segment.yaw)
         x, y = rotation[1, 1] * cos - rotation[0, 1] * sin, rotation[0, 0] * sin - rotation[1, 0] * cos
         columns[6, count] = math.atan2(y, x) if segment.oriented else math.nan
-        columns[7, count], columns[8, count], columns[11, count] = segment.open_ends, segment.motion, segment.score
+        columns[7, count], columns[8, count], columns[11, count] = (
+            segment.open_ends,
+            segment.motion,
+            segment.score,
+        )
         along, across = segment.std_px**2, segment.std_py**2
         share = x * x / (x * x + y * y + 1e-12)  # of the noise along the box that falls on the sensor's x
         columns[9, count] = math.sqrt(across + share * (along - across))

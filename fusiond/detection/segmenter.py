@@ -38,7 +38,7 @@ from fusiond.jit import Table, compiled
 Floats = NDArray[np.float64]
 Columns = dict[str, Floats]
 
-FEWEST_IN_CLOUD, FEWEST_IN_SCAN = 3, 2  # returns; fewer are rain, dust or a beam split by an edge
+FEWEST = 2  # returns; one alone is rain, dust or a beam split by an edge
 
 
 class Segmenter:
@@ -145,15 +145,18 @@ class Segmenter:
         if history.flat:
             self._run(outlines.bridge_shadows, found, tracks, SCAN_COLUMNS, float(view[0]["column_step"]))
             self._run(outlines.pair_legs, found, tracks, self._array("reaches", len(found), float), sides)
-        self._run(clusters.link_within_boxes, found, tracks, depths, self._array("anchors", len(tracks), np.int64))
+        self._run(
+            clusters.link_within_boxes, found, tracks, depths, self._array("anchors", len(tracks), np.int64)
+        )
 
     def _list_segments(self, found: Table, history: History) -> tuple[Table, Table]:
         """The segments, and the indices of their hits."""
         groups = self._array("clusters", len(found), segments.CLUSTER)
         self._run(segments.cut_structures, found, history.view, groups, self._tiles)
         members = self._array("members", len(found), np.uint32)
-        fewest = FEWEST_IN_SCAN if history.flat else FEWEST_IN_CLOUD
-        count, left_out = self._run(segments.list_segments, found, groups, fewest, self._segments, members)
+        count, left_out = self._run(
+            segments.list_segments, found, groups, FEWEST, history.view, self._segments, members
+        )
         self.left_out += left_out
         count = self._run(
             segments.split_corners, self._segments, count, members, found, len(self._filled), history.flat

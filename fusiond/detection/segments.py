@@ -11,6 +11,8 @@ from fusiond.jit import Record, Table, inline, kernel
 LONGEST = 19.0  # m; an articulated lorry or bus
 WIDEST = 3.5  # m; a lorry with its mirrors, and a margin
 TILE = 6.0  # m; pieces are cut along a grid fixed to the world, so that they stay where they are
+LEAF, WIRE = 0.03, 0.012  # m² in a cloud and m in a scan: as likely to be litter or noise as an object
+SUREST = 4.0  # log odds
 TILE_SLOTS = 1 << 10
 HOLLOW = 0.7  # m; no vehicle's outline falls back so far behind the line between its ends
 
@@ -75,8 +77,16 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
         clusters[u32(hit.parent)].returns += hit.count
 
 
+@inline
+def _score(returns: int, distance: float, view: Record) -> float:
+    """The log odds that a cluster is an object, from how much of the view it blocks and how many beams say so."""
+    width = returns * distance * view.column_step
+    size = width * distance * view.row_step / LEAF if view.row_step else width / WIRE
+    return min(math.log(min(size, 2.0 * returns)), SUREST)
+
+
 def list_segments(
-    hits: Table, clusters: Table, fewest: int, segments: Table, members: Table
+    hits: Table, clusters: Table, fewest: int, view: Record, segments: Table, members: Table
 ) -> tuple[int, int]:
     """Makes a segment of each cluster of `fewest` returns or more.
 
@@ -103,7 +113,8 @@ def list_segments(
             cluster.segment, segment = count, segments[count]
             segment.start = segment.stop = used
             segment.structure, segment.background = cluster.structure, hit.layer == BACKGROUND
-            segment.no_object = hit.layer == PLATFORM
+            segment.score = _score(cluster.returns, hit.range, view[0])
+            segment.no_object = hit.layer == PLATFORM or segment.score < 0.0
             count, used = count + 1, used + cluster.hits
         segment = segments[cluster.segment]
         members[segment.stop] = n

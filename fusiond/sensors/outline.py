@@ -1,4 +1,8 @@
-"""A segment of a lidar's returns: a box around the sides of an object that are seen."""
+"""A segment of a lidar's returns: a box around the sides of an object that are seen.
+
+The segment's middle slides as the view changes, so the object's centre is measured from an end that is seen.
+Where the box grows, the centre moves with it and gains no speed.
+"""
 
 import math
 
@@ -7,97 +11,188 @@ from fusiond.models import box
 from fusiond.models.algebra import along_axes
 from fusiond.sensors.radar import Offset
 
-SIZE_GAIN_UP, SIZE_GAIN_DOWN = 0.3, 0.03  # an object is at least as large as it was ever seen
-KINEMATIC_WEIGHT = 0.3  # outlines slide, so that their positions alone are weak evidence of motion
-FREE_SPACE_WEIGHT = 0.5  # successive sweeps repeat each other's evidence
+AHEAD_OPEN, BEHIND_OPEN, BOTH_OPEN = 1, 2, 3  # an axis's two bits of `open_ends`
+
+# Deviations of the centre, as shares of the half of the box that is hidden:
+FROM_SEEN_END = 0.15  # the box's size is a little off
+FROM_NEAR_END = 0.3  # the far end seems seen, and yet the segment is short
+FROM_NO_END = 0.6  # anywhere within it
+SLIDE = 0.3  # and as a share of the whole box, if both ends are cut off
+
+GROWTH, SHRINKAGE = 0.5, 0.08  # gains; a vehicle turns out smaller only when seen from end to end
+PERSON = 1.3  # m; up to this size an outline changes with each step, and is about as deep as it is wide
+DEEPEST = 0.4  # m from a person's chest to their back
+HEADING_GAIN = 0.4
+HEIGHT_GAIN = 0.2
+SMALLEST = 0.1  # m; about the spacing of beams, below which a size says nothing
+SIZE_SLACK = 0.5  # m by which segments of one object differ, as limbs swing and fragments come and go
+KINEMATIC_WEIGHT = 0.1  # outlines slide, so that their positions alone are weak evidence of motion
+MOST_KINEMATIC = 3.0
+FREE_SPACE_WEIGHT = 0.6  # successive sweeps repeat each other's evidence
+MOVING_ODDS = 0.1  # of a new segment, before its evidence
+NO_NEWS = 0.3  # log odds; what moves soon shows in free space, so that no evidence is some against
+DOUBT = 0.01  # and they repeat its errors, so that certainty of motion has an end
+PART_SLACK = 0.2  # m outside a box, within which a segment is still a part of it
+
+
+@inline
+def _is_oriented(detection: Record) -> bool:
+    return bool(detection.heading_x == detection.heading_x)
 
 
 @inline
 def _axis(detection: Record) -> tuple[float, float]:
-    if detection.heading_x == detection.heading_x:
+    """The direction of the segment's length. One without a face is laid along the beam."""
+    if _is_oriented(detection):
         return detection.heading_x, detection.heading_y
     return detection.beam_x, detection.beam_y
 
 
 @inline
-def _towards_centre(seen: float, whole: float, open_ends: int) -> tuple[float, float]:
-    """Along one axis, from the middle of what is seen to the object's centre: the mean and the variance."""
+def _sides_along(track: Record, c: float, s: float) -> tuple[float, float]:
+    """The track's size along and across the direction (c, s)."""
+    u, v = box.in_box_axes(track, c, s)
+    return u * u * track.length + v * v * track.width, v * v * track.length + u * u * track.width
+
+
+@inline
+def _to_centre(
+    seen: float, whole: float, open_ends: int, outward: float, expected: float
+) -> tuple[float, float]:
+    """Along one axis, from the middle of what is seen to the object's centre: the mean and the variance.
+
+    `outward` is the beam's part along the axis, and `expected` where the track has the centre.
+    """
     hidden = 0.5 * (whole - seen)
-    if open_ends == 1 or open_ends == 2:
-        return hidden if open_ends == 1 else -hidden, (0.2 * hidden) ** 2
-    return 0.0, hidden * hidden + (whole * whole if open_ends else 0.0) / 3.0
+    if open_ends == AHEAD_OPEN or open_ends == BEHIND_OPEN:
+        share = FROM_SEEN_END if hidden > 0.0 else FROM_NO_END
+        return hidden if open_ends == AHEAD_OPEN else -hidden, (share * hidden) ** 2
+    if open_ends != BOTH_OPEN and hidden > 0.0 and abs(outward) > 0.5:
+        return math.copysign(hidden, outward), (FROM_NEAR_END * hidden) ** 2
+    # All that is known is that the shorter lies within the longer.
+    variance = (FROM_NO_END * hidden) ** 2 + (SLIDE * whole) ** 2 * (open_ends == BOTH_OPEN)
+    room = abs(hidden) * (1.0 if open_ends == BOTH_OPEN else 0.5)
+    return min(max(expected, -room), room), variance
 
 
 @kernel
 def offset(detection: Record, track: Record) -> Offset:
     """From the segment's centre to that of the track's box: the mean, and the covariance."""
-    c, s = _axis(detection)
-    if not box.is_sized(track):
-        xx, xy, yy = along_axes(c, s, detection.length**2 / 12.0, detection.width**2 / 12.0)
-        return 0.0, 0.0, xx, xy, yy
-    u, v = box.in_box_axes(track, c, s)
-    length, width = u * u * track.length + v * v * track.width, v * v * track.length + u * u * track.width
-    along, along_variance = _towards_centre(detection.length, length, detection.open_ends & 3)
-    across, across_variance = _towards_centre(detection.width, width, detection.open_ends >> 2)
+    (c, s), ends = _axis(detection), detection.open_ends
+    length, width = _sides_along(track, c, s)
+    dx, dy, beam_x, beam_y = (
+        track.px - detection.x,
+        track.py - detection.y,
+        detection.beam_x,
+        detection.beam_y,
+    )
+    along, along_variance = _to_centre(
+        detection.length, length, ends & 3, c * beam_x + s * beam_y, c * dx + s * dy
+    )
+    across, across_variance = _to_centre(
+        detection.width, width, ends >> 2, c * beam_y - s * beam_x, c * dy - s * dx
+    )
     xx, xy, yy = along_axes(c, s, along_variance, across_variance)
+    if not box.is_sized(track):  # a radar's track, whose place on the object is unknown
+        return 0.0, 0.0, xx + 0.25 * width * width, xy, yy + 0.25 * width * width
     return c * along - s * across, s * along + c * across, xx, xy, yy
 
 
 @inline
 def likeness(detection: Record, track: Record) -> float:
-    """How much a segment's size says for its being this track's."""
-    larger = max(detection.length, detection.width) / max(track.length, track.width)
-    return 1.0 / max(larger * larger, 1.0)
+    """How much a segment's size says for its being this track's. It is seldom larger, and often smaller."""
+    if not box.is_sized(track):
+        return 1.0
+    ratio = (max(detection.length, detection.width) + SIZE_SLACK) / (
+        max(track.length, track.width) + SIZE_SLACK
+    )
+    return float(ratio if ratio < 1.0 else 1.0 / ratio**2)
+
+
+@inline
+def _measured(size: float, closed: float, seen: float, open_ends: int) -> tuple[float, float]:
+    """A side's measured size, and how sure it is that both ends have been seen, after one more segment."""
+    if seen > size:
+        # What is longer than it ever was and still cut off had not been seen to its end.
+        closed *= size / seen if open_ends else 1.0
+        size += GROWTH * (seen - size)
+    elif not open_ends or size < PERSON:
+        size += SHRINKAGE * (seen - size)
+    return size, closed if open_ends else closed + GROWTH * (seen / size) ** 2 * (1.0 - closed) * (
+        seen < 2.0 * size
+    )
+
+
+@inline
+def _turn_box(track: Record) -> None:
+    """Calls the width the length."""
+    track.length, track.width = track.width, track.length
+    track.seen_length, track.seen_width = track.seen_width, track.seen_length
+    track.length_closed, track.width_closed = track.width_closed, track.length_closed
+    track.heading_x, track.heading_y = -track.heading_y, track.heading_x
 
 
 @kernel
 def update_box(detection: Record, track: Record, weight: float) -> tuple[float, float]:
     """Fits the track's box to the segment. Returns how far that moves its centre."""
-    (c, s), sized = _axis(detection), box.is_sized(track)
-    before = offset(detection, track)
+    (c, s), sized, before = _axis(detection), box.is_sized(track), offset(detection, track)
+    length, width = max(detection.length, SMALLEST), max(detection.width, SMALLEST)
+    length_ends, width_ends = detection.open_ends & 3, detection.open_ends >> 2
     u, v = box.in_box_axes(track, c, s)
-    length, width, floor = detection.length, detection.width, math.sqrt(detection.noise0)
-    if sized and abs(v) > abs(u):
-        c, s, length, width = -s, c, width, length
-    if not sized or detection.heading_x == detection.heading_x:
-        box.turn_towards(track, c, s, 0.3 * weight if sized else 1.0)
-        track.heading_weight = 1.0
-    length, width = max(length, floor), max(width, floor)
-    if sized:
-        length = track.length + (length - track.length) * (
-            SIZE_GAIN_UP if length > track.length else SIZE_GAIN_DOWN
-        )
-        width = track.width + (width - track.width) * (
-            SIZE_GAIN_UP if width > track.width else SIZE_GAIN_DOWN
-        )
-    track.length, track.width, track.size_weight, track.size_spread = length, width, 1.0, 0.0
-    if detection.height == detection.height:
-        track.height += (detection.height - track.height) * (0.3 if sized else 1.0)
-    box.blend_height(track, detection.pz)
+    if (sized or track.heading_weight > 0.0) and abs(v) > abs(u):
+        c, s, u, length, width, length_ends, width_ends = -s, c, v, width, length, width_ends, length_ends
     if not sized:
-        return 0.0, 0.0
+        box.turn_towards(track, c, s, 1.0)
+        track.seen_length, track.seen_width = length, width
+        if track.hits == 1:
+            odds = MOVING_ODDS * math.exp(FREE_SPACE_WEIGHT * detection.motion)
+            track.moving = odds / (1.0 + odds)
+    elif track.seen_length == 0.0:  # a detector has measured it so far
+        track.seen_length, track.seen_width = track.length, track.width
+        track.length_closed = track.width_closed = 1.0
+    elif _is_oriented(detection):  # a fragment, or a fit that disagrees, says little of the heading
+        share = min(max(length, width) / max(track.seen_length, track.seen_width), 1.0)
+        box.turn_towards(track, c, s, HEADING_GAIN * share * (u * u) ** 2)
+    track.heading_weight = 1.0 if _is_oriented(detection) else track.heading_weight
+    track.seen_length, track.length_closed = _measured(
+        track.seen_length, track.length_closed, length, length_ends
+    )
+    track.seen_width, track.width_closed = _measured(track.seen_width, track.width_closed, width, width_ends)
+    # A side that has not been seen to its end is as long as is usual for the class.
+    least = min(max(track.seen_length, track.seen_width), DEEPEST)
+    track.length = max(track.seen_length, max(track.usual_length, least) * (track.length_closed < 0.5))
+    track.width = max(track.seen_width, max(track.usual_width, least) * (track.width_closed < 0.5))
+    track.moving = min(max(track.moving, DOUBT), 1.0 - DOUBT)
+    track.size_weight, track.size_spread = max(track.size_weight, 1.0), 0.0
+    if detection.height == detection.height:
+        gain = 1.0 if not sized else GROWTH if detection.height > track.height else HEIGHT_GAIN * weight
+        track.height += gain * (detection.height - track.height)
+        box.blend_height(track, detection.pz + 0.5 * (track.height - detection.height))
+    else:
+        box.blend_height(track, detection.pz)
     after = offset(detection, track)
-    return after[0] - before[0], after[1] - before[1]
+    if track.top_speed == 0.0 and track.width > 1.2 * track.length:
+        _turn_box(track)
+    return (after[0] - before[0], after[1] - before[1]) if sized else (0.0, 0.0)
 
 
 @inline
 def follow_course(track: Record, c: float, s: float, certainty: float) -> None:
     """Lays the box's length along the course (c, s) of a track that moves."""
     u, v = box.in_box_axes(track, c, s)
-    if abs(v) > abs(u) and certainty > 0.9:
-        track.length, track.width = track.width, track.length
-        track.heading_x, track.heading_y = -track.heading_y, track.heading_x
+    if abs(v) > abs(u) and certainty > 0.8:
+        _turn_box(track)
 
 
 @inline
 def motion_ratio(detection: Record, kinematic: float) -> float:
     """The likelihood ratio for moving against still, given that of the segment's position."""
-    return math.exp(KINEMATIC_WEIGHT * min(math.log(kinematic), 3.0) + FREE_SPACE_WEIGHT * detection.motion)
+    position = KINEMATIC_WEIGHT * min(max(math.log(kinematic), -MOST_KINEMATIC), MOST_KINEMATIC)
+    return math.exp(position + FREE_SPACE_WEIGHT * detection.motion - NO_NEWS)
 
 
 @inline
 def is_part(detection: Record, track: Record) -> bool:
     """Whether a segment that no track took is a further piece of this track's object."""
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
-    slack = 2.0 * math.sqrt(detection.noise0)
-    return bool(abs(along) < 0.5 * track.length + slack and abs(across) < 0.5 * track.width + slack)
+    return bool(abs(along) < 0.5 * track.length + PART_SLACK and abs(across) < 0.5 * track.width + PART_SLACK)
