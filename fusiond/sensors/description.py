@@ -32,6 +32,7 @@ def describe_sensor(row: Record, slot: int, name: str, detector: Detector, edges
         reports=OBJECTS if detector.reports == "objects" else OUTLINES if kind is lidar else RETURNS,
         starts_tracks=detector.starts_tracks,
         resolves=kind is lidar,
+        has_multipath=isinstance(detector, Radar),
         prior_confidence=kind.PRIOR_CONFIDENCE,
         blind_share=kind.BLIND_SHARE,
         detection_odds=math.log(probability / (1.0 - probability)),
@@ -68,6 +69,7 @@ def _describe_view(row: Record, detector: Detector, edges: list[Edge]) -> None:
         **dict(zip(("first_edge", "first_included", "last_edge"), marks, strict=True)),
         min_range=fov.min_range,
         max_range=max_range,
+        half_angle=half_angle,
         cos_half_angle=math.cos(half_angle) if half_angle < math.pi else -2.0,
         per_unit_range=1.0 / unit,
         # Noise carries some detections past the edges of the view.

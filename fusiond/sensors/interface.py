@@ -3,9 +3,8 @@
 from fusiond.jit import Record, Table, inline
 from fusiond.models import box
 from fusiond.models.algebra import along_axes
-from fusiond.models.grid import Grid
 from fusiond.models.measurement import LIDAR, RADAR, Measurement, place_covariance
-from fusiond.sensors import echoes, lidar, outline, radar, returns
+from fusiond.sensors import lidar, outline, radar, returns
 from fusiond.sensors.radar import Offset
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS
 
@@ -44,15 +43,6 @@ def own_confidence(sensor: Record, detection: Record) -> float:
     if sensor.reports == OUTLINES and detection.score == detection.score:
         return float(detection.score)
     return float(sensor.prior_confidence)
-
-
-@inline
-def mark_ghosts(
-    sensor: Record, track: Record, view: Record, detections: Table, index: Record, cells: Grid
-) -> None:
-    """Lowers the confidence of the detections that this track's object may cause somewhere else."""
-    if sensor.kind == RADAR:
-        echoes.mark(sensor, track, view, detections, index, cells)
 
 
 @inline

@@ -13,7 +13,7 @@ from fusiond.sensors import interface
 from fusiond.sensors.reading import read
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
-from fusiond.tracking import clutter, population, scores
+from fusiond.tracking import clutter, multipath, population, scores
 from fusiond.tracking.tables import Tables
 
 FIRST_SHARE = 0.5  # of a first sweep's detections, those taken for objects
@@ -22,6 +22,8 @@ USUAL_POPULATION = 5.0  # objects, added to the confirmed ones, whose turnover g
 BIRTH_SHAPE = 1.0  # see clutter.RING_SHAPE
 PACKING = 0.25  # the most of the ground that objects cover
 MAX_BIRTH = 0.5  # without a score, one detection never makes an object more likely than not
+MAX_SCORED_BIRTH = 0.999
+RETURNS_EVIDENCE = 0.2  # a cluster's score says less against clutter than a trained detector's
 
 
 @kernel
@@ -49,15 +51,10 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int) -> int:
         detection.confidence = interface.own_confidence(sensor, detection)
         memory.all_rings[detection.cell // SECTORS] += not detection.still
         memory.all_count += not detection.still
-        detection.echo = 0
+        detection.shadowed = detection.suspect = 0
         if sensor.reports != OUTLINES:
             scores.note(memory.all_scores, detection, 1.0 - detection.still)
     return count
-
-
-@inline
-def is_scored(sensor: Record, detection: Record) -> bool:
-    return bool(sensor.reports != OUTLINES and detection.score == detection.score and detection.trusted)
 
 
 @inline
@@ -80,15 +77,55 @@ def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Reco
 
 
 @kernel
-def weigh(tables: Tables, sensor: Record, detections: int) -> None:
-    memory, usual = tables.memories[sensor.slot], tables.classes[tables.settings.default_class]
-    first = memory.looks == 0.0 and sensor.prior_looks == 0.0
-    for n in range(detections if first else 0):  # nothing else says how dense the clutter is
-        clutter.count_false(sensor, memory, tables.detections[n], 1.0 - FIRST_SHARE)
-    memory.looks += first
+def read_scores(tables: Tables, sensor: Record, detections: int) -> None:
+    """Sets each detection's confidence, and the noise that such detections have had."""
+    memory = tables.memories[sensor.slot]
     scale = scores.scale_of(sensor, memory)
     for n in range(detections):
-        detection, new, most = tables.detections[n], 0.0, MAX_BIRTH
+        detection = tables.detections[n]
+        detection.scored = (
+            scale.trust > 0.0 and sensor.reports != OUTLINES and detection.score == detection.score
+        )
+        detection.evidence = 0.0
+        if detection.scored:
+            evidence = scores.evidence(scale, detection)
+            detection.confidence += scale.trust * (evidence - detection.confidence)
+            detection.evidence = (
+                scale.trust * evidence * (1.0 if sensor.reports == OBJECTS else RETURNS_EVIDENCE)
+            )
+        inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
+        detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
+
+
+@inline
+def _rate_densities(tables: Tables, sensor: Record, detection: Record) -> tuple[float, float]:
+    """Of a detection's range rate, per m/s: if it is false, and if it is a new object's."""
+    usual = tables.settings.default_class
+    moving = line_density(detection.doppler, tables.classes[usual].speed ** 2)
+    still = 0.0 if sensor.reports == RETURNS else 1.0 - population.moving_share(tables, usual)
+    return (
+        clutter.doppler_density(sensor, tables.memories[sensor.slot], detection, moving),
+        (1.0 - still) * moving + still * line_density(detection.doppler, detection.doppler_variance),
+    )
+
+
+@inline
+def is_first_sweep(sensor: Record, memory: Record) -> bool:
+    """Whether nothing but this sweep itself says how dense the clutter is."""
+    return bool(memory.looks == 0.0 and sensor.prior_looks == 0.0)
+
+
+@kernel
+def weigh(tables: Tables, sensor: Record, detections: int, views: int, whole: bool) -> None:
+    memory, usual = tables.memories[sensor.slot], tables.classes[tables.settings.default_class]
+    first, shadows = is_first_sweep(sensor, memory), whole and sensor.has_multipath
+    for n in range(detections if first else 0):
+        clutter.count_false(sensor, memory, tables.detections[n], 1.0 - FIRST_SHARE)
+    memory.looks += first
+    memory.shadow_share = 0.0
+    excess = multipath.cast(tables, sensor, memory, views) if shadows else 1.0
+    for n in range(detections):
+        detection, new, false_rate, new_rate = tables.detections[n], 0.0, 1.0, 1.0
         if can_place(sensor):
             false, per_unit = (
                 clutter.density(sensor, memory, detection),
@@ -103,27 +140,18 @@ def weigh(tables: Tables, sensor: Record, detections: int) -> None:
                 new = _new_density(tables, sensor, memory, detection, usual)
         else:
             false, per_unit = clutter.per_sweep(sensor, memory, 0), 1.0 / sensor.span
-        detection.trusted = scale.trust > 0.0
-        if is_scored(sensor, detection):
-            evidence = scores.evidence(scale, detection)
-            detection.confidence += scale.trust * (evidence - detection.confidence)
-            if sensor.reports == OBJECTS:
-                false, most = false * math.exp(-scores.CLUTTER_SLOPE * scale.trust * evidence), 1.0 - 1e-3
-        detection.doppler_background, false_rate, new_rate = 1.0, 1.0, 1.0
+        if shadows and multipath.is_behind(tables, detection):
+            false, penalty = false * max(excess, 1.0), multipath.penalty(excess)
+            detection.shadowed, detection.suspect = 1, penalty > 1.0
+            detection.confidence = max(detection.confidence - penalty, scores.LEAST_CONFIDENCE)
+        if detection.evidence:
+            false *= math.exp(-scores.CLUTTER_SLOPE * detection.evidence)
         if sensor.has_doppler:
-            moving = line_density(detection.doppler, usual.speed**2)
-            false_rate = clutter.doppler_density(sensor, memory, detection, moving)
-            still = (
-                0.0
-                if sensor.reports == RETURNS
-                else 1.0 - population.moving_share(tables, tables.settings.default_class)
-            )
-            new_rate = (1.0 - still) * moving + still * line_density(
-                detection.doppler, detection.doppler_variance
-            )
-            detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
-        detection.birth = min(new * new_rate / (new * new_rate + false * false_rate + 1e-300), most)
+            false_rate, new_rate = _rate_densities(tables, sensor, detection)
         detection.background = (false + new) * per_unit
-        inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
-        detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
+        detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
+        birth = new * new_rate / (new * new_rate + false * false_rate + 1e-300)
+        detection.birth = min(
+            birth, MAX_SCORED_BIRTH if detection.scored and sensor.reports == OBJECTS else MAX_BIRTH
+        )
     memory.looks -= first

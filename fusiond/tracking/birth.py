@@ -13,8 +13,8 @@ from fusiond.models.motion import AccelerationNoise, coast
 from fusiond.models.student import line_density
 from fusiond.sensors import interface
 from fusiond.sensors.records import OBJECTS, RETURNS
-from fusiond.tracking import clutter, manoeuvres, parts, population, scores, standstill, updating
-from fusiond.tracking.background import is_scored
+from fusiond.tracking import clutter, manoeuvres, multipath, parts, population, scores, standstill, updating
+from fusiond.tracking.background import FIRST_SHARE, is_first_sweep
 from fusiond.tracking.description import describe
 from fusiond.tracking.existence import ESTABLISHED_HITS, is_confirmed
 from fusiond.tracking.likelihood import doppler_fault
@@ -40,14 +40,16 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
     track.sensors = track.regular = track.swept = 1 << sensor.slot
     track.first_slot = track.last_slot = track.refuter = sensor.slot
     track.first_cell, track.first_count, track.unrefuted = detection.cell, 0.0, 1.0
-    track.scored = is_scored(sensor, detection)
+    track.scored = detection.scored
     track.confidence = detection.confidence * (scores.FIRST_GAIN if track.scored else 1.0)
     track.drift_x = track.drift_y = track.doppler_fault = track.extra_returns = track.clear_hits = 0.0
     track.size_weight = track.heading_weight = track.forward = track.scatter_along = track.scatter_across = (
         0.0
     )
     track.votes = track.rival_votes = track.all_votes = track.top_speed = 0.0
-    track.occlusions = track.close_checks = track.corroborated = track.fused_returns = track.has_height = 0
+    track.exit_zone = track.occlusions = track.close_checks = track.corroborated = track.fused_returns = (
+        track.has_height
+    ) = 0
     track.heading_x, track.heading_y, track.pz, track.rival_class, track.class_probability = (
         1.0,
         0.0,
@@ -148,7 +150,7 @@ def confirm_if_due(tables: Tables, track: Record) -> None:
         population.count(tables, track)
     if is_confirmed(track) and track.hits >= ESTABLISHED_HITS and track.floor > 0.0:
         memory, track.floor = tables.memories[track.first_slot], 0.0
-        clutter.add(memory.clutter, track.first_cell, -track.first_count)
+        clutter.take_back(tables.sensors[track.first_slot], memory, track)
         if track.first_count > 0.0 and track.born > memory.settled_at:
             clutter.add(memory.births, track.first_cell, 1.0)
 
@@ -179,7 +181,7 @@ def use_leftovers(
     filter: Any, tables: Tables, sensor: Record, index: grid.Grid, detections: int, t: float
 ) -> None:
     memory = tables.memories[sensor.slot]
-    counted = memory.looks == 0.0 and sensor.prior_looks == 0.0  # a first sweep has been, beforehand
+    counted = is_first_sweep(sensor, memory)  # beforehand
     for n in range(detections):
         detection, row = tables.detections[n], -1
         unexplained = 1.0 - detection.explained
@@ -196,7 +198,8 @@ def use_leftovers(
         false = max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth)
         if false > 0.01 and not counted:
             clutter.count_false(sensor, memory, detection, false)
+            multipath.count_false(memory, detection, false * (1 - detection.still))
             scores.note(memory.false_scores, detection, false * max(unexplained, 0.0) * (1 - detection.still))
         if row >= 0:
-            tables.tracks[row].first_count = false
+            tables.tracks[row].first_count = 1.0 - FIRST_SHARE if counted else false
             confirm_if_due(tables, tables.tracks[row])

@@ -13,7 +13,7 @@ from fusiond.tracking.tables import DOPPLER_BINS, PATCHES
 MEMORY_SWEEPS = 200.0
 KEPT = 0.75  # of all counts, each time that memory is full
 # The Gamma prior's shape: counts that a place needs before it weighs as much as the scale above.
-RING_SHAPE, CELL_SHAPE, PATCH_SHAPE = 0.5, 3.0, 2.0
+RING_SHAPE, CELL_SHAPE, PATCH_SHAPE = 0.5, 3.0, 4.0
 RING_SHARE = 0.1  # of a sensor's clutter that any one ring may be expected to hold
 LEAST_PER_SWEEP = 0.05
 PATCH_SIZE = 0.5  # of the finest, in the first ring's radius; each coarser one is four times as wide
@@ -53,9 +53,9 @@ def per_sweep(sensor: Record, memory: Record, ring: int) -> float:
 
 
 @inline
-def _key(sensor: Record, detection: Record, level: int) -> int:
+def _key(sensor: Record, x: float, y: float, level: int) -> int:
     per_metre, shift = sensor.per_unit_range / PATCH_SIZE, 2 * (LEVELS - 1 - level)
-    column, row = math.floor(detection.x * per_metre) >> shift, math.floor(detection.y * per_metre) >> shift
+    column, row = math.floor(x * per_metre) >> shift, math.floor(y * per_metre) >> shift
     # Multiplicative hashing, by two large odd numbers; 0 is left to mean no key.
     return int(
         ((column * 0x2545F4914F6CDD1D + row) * 0x5851F42D4C957F2D + level * 0x632BE59BD9B4E019) >> 32 or 1
@@ -76,7 +76,7 @@ def density(sensor: Record, memory: Record, detection: Record) -> float:
     mean = in_cell(memory.clutter, sensor, memory.looks, detection.cell, in_ring)
     area, looks = (PATCH_SIZE * 4.0 ** (LEVELS - 1) / sensor.per_unit_range) ** 2, 0.0
     for level in range(LEVELS):
-        key = _key(sensor, detection, level)
+        key = _key(sensor, detection.x, detection.y, level)
         patch = _patch(memory.patches, key)
         count = patch.count * 1.0 if patch.key == key else 0.0
         if level == 0:
@@ -117,7 +117,7 @@ def count_false(sensor: Record, memory: Record, detection: Record, probability: 
         memory.doppler_counts[_doppler_bin(sensor, detection)[0]] += probability
         memory.doppler_total += probability
     for level in range(LEVELS):
-        key = _key(sensor, detection, level)
+        key = _key(sensor, detection.x, detection.y, level)
         patch = _patch(memory.patches, key)
         if patch.key != key:
             patch.key, patch.count, patch.since = key, 0.0, memory.looks
@@ -126,6 +126,16 @@ def count_false(sensor: Record, memory: Record, detection: Record, probability: 
         patch.count += probability
         if patch.count < SPLIT_COUNT:
             break
+
+
+@kernel
+def take_back(sensor: Record, memory: Record, track: Record) -> None:
+    """Takes back the count of a track's first detection, which has proved to be an object's."""
+    add(memory.clutter, track.first_cell, -track.first_count)
+    for level in range(LEVELS):
+        key = _key(sensor, track.first_x, track.first_y, level)
+        patch = _patch(memory.patches, key)
+        patch.count = max(patch.count - track.first_count * (patch.key == key), 0.0)
 
 
 @inline

@@ -23,12 +23,12 @@ from fusiond.tracking import (
     visibility,
 )
 from fusiond.tracking.association import likeliest
-from fusiond.tracking.background import is_scored
 from fusiond.tracking.description import describe
 from fusiond.tracking.likelihood import Innovation, distance_of, doppler_fault, innovation, third_column
 from fusiond.tracking.tables import Tables
 
-LEAST_UPDATE = 0.05  # a weight below which an update only blurs the estimate
+LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
+TENTATIVE_SHARE = 0.5  # of a young track's detections, those not counted as clutter; it may live off clutter
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
 NOISE_PRIOR, NOISE_MEMORY = 10.0, 300.0  # innovations that the configured noise is worth, and that are kept
 LEAST_NOISE, MOST_NOISE = 1.0, 25.0  # times the configured variance
@@ -120,7 +120,7 @@ def _take(
     if not (track.corroborated or detection.still) and sensor.kind != tables.sensors[track.first_slot].kind:
         track.corroborated = visibility.is_regular(track, sensor)
         scores.reassess(track)
-    scores.weigh(track, detection, is_scored(sensor, detection), weight)
+    scores.weigh(track, detection, detection.scored > 0, weight)
     if track.hits >= existence.ESTABLISHED_HITS:
         scores.note(memory.tracked_scores, detection, weight * (1 - detection.still))
     memory.associated += existence.is_confirmed(track) * detection.returns
@@ -136,7 +136,9 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
         for k in range(view.first, view.last):
             detection = tables.detections[pairs[k].detection]
             detection.explained += pairs[k].probability
-            detection.accounted += pairs[k].probability * (existence.is_confirmed(track) or track.hits > 3)
+            detection.accounted += pairs[k].probability * (
+                1.0 if existence.is_confirmed(track) or track.hits > 3 else TENTATIVE_SHARE
+            )
         best, detected = likeliest(view, pairs)
         # Likelier to have been detected than to be there unseen?
         hit = detected * (1.0 - track.existence * seen) > (1.0 - detected) * track.existence * (1.0 - seen)

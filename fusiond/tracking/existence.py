@@ -8,7 +8,8 @@ from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.tracking import standstill
 from fusiond.tracking.tables import Tables
 
-LOST = 0.02  # below this existence a confirmed track takes no detections, and waits to be found again
+GONE = 0.1  # existence below which a track that was crossing the edge of coverage counts as having left
+LOST = 0.01  # below this existence a confirmed track takes no detections, and waits to be found again
 ESTABLISHED_HITS = 5  # a track with fewer is too vague to be known again, or to learn from
 COAST_SWEEPS = 2.5  # a slow sensor's tracks coast for this many of its sweeps
 PRIOR_DEATHS = 2.0  # that `mean_lifetime` is worth
@@ -88,8 +89,11 @@ def retire(tables: Tables, t: float) -> None:
     for row in range(scene.tracks):
         track = tracks[row]
         if not is_current(track, settings, tables.memories, t):
-            scene.deaths += is_established(track) and 0.0 < track.existence < 0.5
+            scene.deaths += is_established(track) and 0.0 < track.existence < 0.5 and not track.exit_zone
             continue
+        if track.exit_zone > 0 and track.existence < GONE:  # counted at once, and only once
+            tables.memories[track.exit_slot].exits[track.exit_zone] += 1.0
+            track.exit_zone = -1
         if is_confirmed(track) and not is_lost(track):
             confirmed += 1
             scene.lived += (t - max(scene.retired_at, track.born)) / track.persistence

@@ -133,8 +133,6 @@ def find_candidates(
         taken = not whole and just_seen(track, sensor, t)
         hosts, fault = taken or track.existence > 0.5, doppler_fault(memory, track)
         odds = view.seen / (1.0 - track.existence * view.seen * view.in_view)
-        if is_confirmed(track) and track.existence * track.real > 0.5:
-            interface.mark_ghosts(sensor, track, view, detections, tables.spatial, index)
         for k in range(grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)):
             number = tables.spatial.found[k]
             detection = detections[number]

@@ -19,7 +19,7 @@ SPEED_TOLERANCE = 0.06  # of the class's speed, between the parts of one object
 RESOLVED_HITS = 3  # by a sensor that resolves objects, after which a track is an object of its own
 MOST_CHECKS = 8  # for which two old tracks must stay together; objects that pass close have a past apart
 SIZE_RATIO = 1.6  # beyond which a lost track and a new one are different objects
-WIDEST_SEARCH = 5.0  # lengths, as the deviation of a lost track's position
+WIDEST_SEARCH = 2.5  # lengths, as the deviation of a lost track's position
 
 
 @inline

@@ -8,7 +8,7 @@ from fusiond.tracking.existence import is_confirmed
 from fusiond.tracking.tables import BEARINGS, Tables
 
 MIDDLE, WHOLE = 0, 1  # rows of `Tables.shadows`
-MIDDLE_SHARE = 0.5  # of an object's width
+MIDDLE_SHARE = 0.4  # of an object's width
 PER_RADIAN = BEARINGS / math.tau
 
 

@@ -90,8 +90,8 @@ def reassess(track: Record) -> None:
 def weigh(track: Record, detection: Record, scored: bool, weight: float) -> None:
     """Takes in a detection's confidence. A sensor without scores does not overrule one that has them."""
     if track.clear_hits < CLEAR_HITS:
-        track.clear_hits = max(track.clear_hits + (-2.0 if detection.echo else 1.0), 0.0)
-    elif detection.echo:
+        track.clear_hits = max(track.clear_hits + (-2.0 if detection.suspect else 1.0), 0.0)
+    elif detection.suspect:
         return
     if (scored or not track.scored) and not detection.still and detection.confidence != track.confidence:
         gain = GAIN * (FALLING_GAIN if track.confidence > max(detection.confidence, 0.0) else 1.0)

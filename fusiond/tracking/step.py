@@ -24,8 +24,9 @@ def match(
     """Returns the number of views, and the index of the detections."""
     if whole or t - tables.scene.retired_at > RETIRE_EVERY * tables.memories[sensor.slot].period:
         retire(tables, t)
-    background.weigh(tables, sensor, detections)
+    background.read_scores(tables, sensor, detections)
     views = look_at_tracks(filter, tables, sensor, detections, t, whole)
+    background.weigh(tables, sensor, detections, views, whole)
     index = index_detections(tables, sensor, detections, views)
     find_candidates(tables, sensor, index, views, t, whole)
     associate(tables, views)

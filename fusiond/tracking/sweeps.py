@@ -11,7 +11,7 @@ import numpy as np
 
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
-from fusiond.tracking import clutter, existence, gating, visibility
+from fusiond.tracking import clutter, existence, exits, gating, visibility
 from fusiond.tracking.association import likeliest
 from fusiond.tracking.tables import LAGS, Tables
 
@@ -101,6 +101,7 @@ def _charge_misses(filter: Any, tables: Tables, sensor: Record) -> None:
 def _end(memory: Record) -> None:
     clutter.count_sweep(memory)
     visibility.fade_coverage(memory)
+    exits.fade(memory)
 
 
 @kernel

@@ -75,6 +75,8 @@ TRACK = record(
     ("first_cell", "i2"),
     ("first_slot", "i1"),
     ("last_slot", "i1"),
+    ("exit_zone", "i1"),  # at the first of its present misses, and whose
+    ("exit_slot", "i1"),
     ("refuter", "i1"),  # the slot that `unrefuted` is from
     ("scored", "i1"),  # its confidence comes from a detector's scores
     ("corroborated", "i1"),  # sensors of two kinds have seen it
@@ -115,6 +117,14 @@ MEMORY = record(
     ("by_ring", WEIGHT, RINGS),
     ("by_grade", WEIGHT, GRADES),
     ("coverage", "f4", RINGS * QUADRANTS),  # recent hits on confirmed tracks
+    ("farthest", "f4", SECTORS),  # this and the next four: see exits.py
+    ("per_nearest", "f4", SECTORS),
+    ("farthest_of_all", "f8"),
+    ("edge_looks", "f8", 4),
+    ("exits", "f8", 4),
+    ("shadowed", "f8"),  # false detections behind large objects
+    ("shadowed_by_chance", "f8"),
+    ("shadow_share", "f8"),  # of its bearings
     ("all_scores", MOMENTS),
     ("false_scores", MOMENTS),
     ("tracked_scores", MOMENTS),
@@ -185,7 +195,7 @@ TABLES = record(
     ("missed", VIEW),  # of a track that an ending sweep did not see
     ("contested", "i4", MAX_TRACKS),  # views that share a candidate with another
     ("pairs", PAIR, MAX_TRACKS * MAX_CANDIDATES),
-    ("shadows", "f4", (2, BEARINGS)),  # m to the nearest track's middle, and to any part of one
+    ("shadows", "f4", (3, BEARINGS)),  # m; see occlusion.py and multipath.py
     ("spatial", INDEX),
     ("edges", EDGE, 2 * MAX_SENSORS * MAX_POLYGONS * MAX_CORNERS),
     ("owners", "i8", MAX_DETECTIONS),  # for each row of a scan, the serial of the track that took it, or -1

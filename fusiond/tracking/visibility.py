@@ -9,14 +9,14 @@ import math
 
 from fusiond.jit import Record, inline, kernel
 from fusiond.sensors.records import RINGS, SECTORS
-from fusiond.tracking import scores
+from fusiond.tracking import exits, scores
 from fusiond.tracking.existence import is_confirmed, is_established
 from fusiond.tracking.tables import QUADRANTS, RUNS
 
 # The priors, in log odds. Misses of real detectors come in runs.
-PER_MISS = -0.5
+PER_MISS = -0.4
 PER_OCCLUSION = -0.3
-PRIOR_INFORMATION, MOST_INFORMATION = 2.0, 100.0  # one over a weight's variance, at first and at the most
+PRIOR_INFORMATION, MOST_INFORMATION = 3.0, 100.0  # one over a weight's variance, at first and at the most
 MAX_SEEN, MIN_SEEN = 0.995, 0.02
 MOST_MISSES = 30
 KEPT_OCCLUSIONS = 15
@@ -115,7 +115,9 @@ def _is_vouched_for(track: Record, sensor: Record) -> bool:
 
 
 @inline
-def _count_look(sensor: Record, memory: Record, track: Record) -> None:
+def _count_look(sensor: Record, memory: Record, track: Record, view: Record, hit: bool) -> None:
+    if is_established(track) and is_regular(track, sensor) and (hit or not track.misses[sensor.slot]):
+        exits.note_look(sensor, memory, track, view, hit)
     if is_established(track) and track.regular & ~(1 << sensor.slot):
         memory.established_looks += 1.0
         memory.blind_looks += not is_regular(track, sensor)
@@ -126,7 +128,7 @@ def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> No
     """Comes before the miss is weighed."""
     misses, vouched = track.misses[sensor.slot] + 0, _is_vouched_for(track, sensor)
     memory.chances += vouched and track.real > 0.5
-    _count_look(sensor, memory, track)
+    _count_look(sensor, memory, track, view, False)
     if is_regular(track, sensor):
         track.occlusions = (track.occlusions << 2 | view.occlusion) & (1 << 2 * KEPT_OCCLUSIONS) - 1
         if vouched:
@@ -156,7 +158,7 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
     misses, bit, vouched = track.misses[sensor.slot] + 0, 1 << sensor.slot, _is_vouched_for(track, sensor)
     memory.chances += vouched
     memory.chances_taken += vouched
-    _count_look(sensor, memory, track)
+    _count_look(sensor, memory, track, view, True)
     if is_established(track):
         memory.coverage[_coverage_at(view.cell)] += 1.0
         if is_regular(track, sensor):
