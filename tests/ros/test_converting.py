@@ -126,6 +126,17 @@ def test_odometry_of_another_frame_with_its_twist_in_that_frame(read):
     assert found == pytest.approx([5, 0, math.pi / 2, -1.5, 0, 0.5])
 
 
+@pytest.mark.parametrize("yaw", [0.0, 1.0])
+def test_a_twist_in_the_wrong_frame_is_not_believed_and_one_jump_is_no_such_sign(read, yaw):
+    records = []
+    for s in np.arange(40) / 10:
+        moving = odometry(T0 + s, child="laser", x=5 * s + 30 * (s > 2), yaw=yaw, speed=5.0)
+        records += [(T0 + s, "/odom", moving), (T0 + s, "/scan", scan(T0 + s))]
+    _, messages, words = read(records)
+    assert {"vx" in pose for pose in of("ego", messages)[10:]} == {not yaw}
+    assert ("disagrees with its poses" in words) == bool(yaw)
+
+
 @pytest.mark.parametrize("source", ["tf", "odometry"])
 def test_a_cloud_that_is_already_in_the_world_goes_back_to_its_sensor(read, source):
     mount = {"x": 1.0, "z": 1.8, "pitch": 0.1}

@@ -13,6 +13,7 @@ IMU = "sensor_msgs/msg/Imu"
 COMPASS = "std_msgs/msg/Float64"  # degrees clockwise from north, as mavros sends
 HEADINGS = ("geometry_msgs/msg/QuaternionStamped", COMPASS, IMU)  # the best first
 
+TWIST_STRETCH = 0.2  # s over which a twist is compared with the poses
 METRES_PER_DEGREE = 111_200.0  # within 0.6%: for an antenna's offset, and for judging a source
 
 
@@ -37,6 +38,27 @@ def rate_columns(odometry: Any, child: Transform, platform: Transform) -> dict[s
     rates = {"vx": vx + wy * dz - wz * dy, "vy": vy + wz * dx - wx * dz} if vx or vy else {}
     rates |= {"yaw_rate": wz} if wz else {}
     return rates if math.isfinite(sum(rates.values())) else {}
+
+
+class TwistCheck:
+    """Whether twists agree with the poses. Gazebo's ground truth, for one, gives them in the world frame."""
+
+    def __init__(self) -> None:
+        self._start: tuple[float, float, float] | None = None  # t, x and y of the stretch under way
+        self._velocities: list[complex] = []
+        self._doubt = 0.0  # the recent share of stretches that disagreed
+
+    def believes(self, t: float, pose: Transform, vx: float, vy: float) -> bool:
+        start = self._start = self._start or (t, pose.x, pose.y)
+        self._velocities.append(complex(vx, vy))
+        if not 0 <= t - start[0] < TWIST_STRETCH or len(self._velocities) > 1000:
+            if t > start[0]:
+                seen = complex(pose.x - start[1], pose.y - start[2]) / (t - start[0])
+                told = sum(self._velocities) / len(self._velocities)
+                if abs(seen) > 0.2:  # m/s; at rest any frame gives zero
+                    self._doubt += 0.25 * ((abs(told - seen) > 0.1 + 0.3 * abs(seen)) - self._doubt)
+            self._start, self._velocities = (t, pose.x, pose.y), [complex(vx, vy)]
+        return self._doubt < 0.5
 
 
 def orientation_of(kind: str, message: Any) -> Transform | None:

@@ -59,6 +59,7 @@ class Translator:
         heading = getattr(config.sensors.get(self._pose_source or ""), "heading_topic", None)
         self.heading_topic = absolute(heading) if heading else None
         self._poses, self._headings = History(HORIZON), History(HORIZON)
+        self._twists = poses.TwistCheck()
         self._warn, self._said = warn, set[str]()
 
     def take(self, topic: str, kind: str, message: Any, received: float) -> list[Reading]:
@@ -134,6 +135,9 @@ class Translator:
             raise MessageError("wrong_type", f"its topic is a {reading.kind}, which holds no pose")
         child, platform = self._placed(reading, hold)
         rates = poses.rate_columns(reading.message, child, platform) if reading.kind == poses.ODOMETRY else {}
+        if "vx" in rates and not self._twists.believes(reading.t, platform, rates["vx"], rates["vy"]):
+            self._say(f"{reading.sensor}: its twist disagrees with its poses, so rates come from the poses")
+            rates = {}
         return poses.pose_columns(platform) | rates
 
     def _placed(self, reading: Reading, hold: float) -> tuple[Transform, Transform]:
