@@ -84,7 +84,8 @@ def status_lines(status: Message) -> list[str]:
         f"{'healthy' if status['healthy'] else 'NOT HEALTHY'}   up {status['uptime']:.0f} s   "
         f"tracks {status['tracks']}   backlog {status['backlog']}   latency p50 {p50} ms, p99 {p99} ms",
         f"received {status['received']}   fused {status['fused']}   pending {status['pending']}   "
-        f"shed {status['shed']}   refused {_causes(status['refused'])}",
+        f"shed {status['shed']}   refused {_causes(status['refused'])}"
+        + (f"   pose jumps {status['pose_jumps']}" if status.get("pose_jumps") else ""),
         *([printable(f"recording to {recording['directory']}")] if recording else []),
         *([printable(f"reload refused: {status['reload_refused']}")] if status["reload_refused"] else []),
         "",

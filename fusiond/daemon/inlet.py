@@ -1,6 +1,7 @@
 """The input socket."""
 
 import math
+from collections.abc import Callable
 
 import zmq
 
@@ -19,7 +20,10 @@ SURPLUS = b"\xc1surplus"  # stands for the topic of a message with more than two
 
 Message = tuple[bytes, wire.Body]  # a topic that means something to the daemon or else b"", and the body
 
-_EVENTS, _RCVTIMEO, _POLLIN, _NOBLOCK = zmq.EVENTS, zmq.RCVTIMEO, int(zmq.POLLIN), int(zmq.NOBLOCK)
+# Asking whether more frames follow costs more than decoding, so what starts like a message is spared that.
+_MAP_STARTS = frozenset([*range(0x82, 0x90), 0xDE])
+_EVENTS, _RCVMORE, _RCVTIMEO = zmq.EVENTS, zmq.RCVMORE, zmq.RCVTIMEO
+_POLLIN, _NOBLOCK = int(zmq.POLLIN), int(zmq.NOBLOCK)
 
 
 class Inlet:
@@ -27,7 +31,8 @@ class Inlet:
 
     def __init__(self, settings: InputConfig, gate: Gate, takes_clouds: bool) -> None:
         self._socket = socket = gate.socket(zmq.SUB)
-        self._recv, self._get = socket.recv, socket.get
+        self._recv: Callable[[int], wire.Body] = self._recv_in_place if takes_clouds else socket.recv
+        self._get, self.takes_clouds = socket.get, takes_clouds
         socket.maxmsgsize = MAX_FRAME_BYTES
         socket.rcvhwm = MAX_QUEUED_CLOUDS if takes_clouds else MAX_QUEUED
         socket.subscribe(b"")
@@ -40,20 +45,26 @@ class Inlet:
         """Sets the time after which `receive` gives up."""
         self._socket.set(_RCVTIMEO, max(math.ceil(seconds * 1000), 0))
 
-    def receive(self, flags: int = 0) -> Message:
+    def receive(self) -> Message:
         """The next message. Raises zmq.Again if none comes."""
-        frame = self._recv(flags, False)
-        if frame.more or not MAX_RECEIPT_BYTES < len(frame) < wire.LARGE_BYTES:
-            return self._complete(frame)
-        return b"", frame.bytes
+        frame = self._recv(0)
+        if len(frame) > MAX_RECEIPT_BYTES and frame[0] in _MAP_STARTS:
+            return b"", frame
+        return self._complete(frame)
 
     def receive_waiting(self, messages: list[Message]) -> bool:
         """Appends a batch of the messages that are waiting. Returns whether that was all of them."""
-        receive, append, room = self.receive, messages.append, BATCH_BYTES
+        recv, append, room = self._recv, messages.append, BATCH_BYTES
         try:
             for _ in range(BATCH):
-                append(message := receive(_NOBLOCK))
-                if (room := room - len(message[1])) < 0:
+                frame = recv(_NOBLOCK)
+                size = len(frame)
+                if size > MAX_RECEIPT_BYTES and frame[0] in _MAP_STARTS:
+                    append((b"", frame))
+                else:
+                    append(self._complete(frame))
+                    size = len(messages[-1][1])
+                if (room := room - size) < 0:
                     break
         except zmq.Again:
             return True
@@ -66,13 +77,16 @@ class Inlet:
         self._socket.subscribe(receipt)
         self._socket.unsubscribe(receipt)
 
-    def _complete(self, frame: zmq.Frame) -> Message:
-        first, frames = frame, 1
-        while frame.more:
-            frame, frames = self._recv(0, False), frames + 1
-        size = len(frame)
-        body = frame.bytes if size < wire.LARGE_BYTES else frame.buffer
-        if frames == 1:
-            is_receipt = size <= MAX_RECEIPT_BYTES and frame.bytes.startswith(wire.RECEIPT)
-            return wire.RECEIPT if is_receipt else b"", body
-        return SURPLUS if frames > 2 else wire.PACED if first.buffer == wire.PACED else b"", body
+    def _recv_in_place(self, flags: int) -> wire.Body:
+        """Spares a large frame the copy, at a cost of 0.4 µs to a small one."""
+        frame = self._socket.recv(flags, False)
+        return frame.bytes if len(frame) < wire.LARGE_BYTES else frame.buffer
+
+    def _complete(self, frame: wire.Body) -> Message:
+        topic: wire.Body = b""
+        frames = 1
+        while self._get(_RCVMORE):
+            topic, frame, frames = frame, self._recv(0), frames + 1
+        if frames == 1 and len(frame) <= MAX_RECEIPT_BYTES and frame[: len(wire.RECEIPT)] == wire.RECEIPT:
+            return wire.RECEIPT, frame
+        return SURPLUS if frames > 2 else wire.PACED if topic == wire.PACED else b"", frame

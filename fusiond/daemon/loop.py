@@ -26,6 +26,11 @@ CHORE_INTERVAL = 0.04  # s
 PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts
 BURST = 0.01  # s of fusing after which the rest of a burst is a backlog
 RECEIVE_SLICE, FUSE_SLICE = 0.006, 0.003  # s of each in turn; receiving must outpace fusing, to shed in time
+OVERTAKING_LATENESS = 0.25  # s; more than a lidar's period
+
+
+def _is_cloud(message: Message) -> bool:
+    return type(message[1]) is memoryview  # which the inlet gives for large messages only
 
 
 class Loop:
@@ -57,13 +62,16 @@ class Loop:
             else:
                 if predicts:
                     self._inlet.wait_at_most(due - monotonic())
+                asked_at = monotonic()
                 try:
                     message = receive()
                 except zmq.Again:
                     now = monotonic()
                 else:
-                    self._waiting_since = now = monotonic()
-                    if has_more():
+                    worked, now = asked_at - now, monotonic()
+                    self._waiting_since = now
+                    # Nothing is queued behind a message that had to be waited for, and asking costs 2 µs.
+                    if (now - asked_at < 0.5 * worked or now >= due) and has_more():
                         self._take_burst([message], now)
                     else:
                         self._handle(*message)
@@ -80,6 +88,8 @@ class Loop:
         """Fuses what is waiting without the backlog's bookkeeping, as far as that is quickly done."""
         rest, handle, deadline = iter(messages), self._handle, now + BURST
         if self._inlet.receive_waiting(messages):
+            if self._inlet.takes_clouds:
+                self._put_clouds_last(messages)
             for topic, body in rest:
                 handle(topic, body)
                 if monotonic() > deadline:
@@ -87,6 +97,14 @@ class Loop:
         self._publish_due = now + PUBLISH_INTERVAL
         for topic, body in rest:
             self.backlog.add(topic, body, now)
+
+    def _put_clouds_last(self, messages: list[Message]) -> None:
+        """Lets small messages overtake one sweep from each lidar, unless that might make the sweeps late."""
+        config, clouds = self._tracker.config, sum(map(_is_cloud, messages))
+        if 0 < clouds < len(messages) and config.tracker.max_lateness >= OVERTAKING_LATENESS:
+            senders = {wire.sensor_of(message[1]) for message in messages if _is_cloud(message)}
+            if len(senders) == clouds and not any(topic for topic, _ in messages):
+                messages.sort(key=_is_cloud)
 
     def _fill_backlog(self) -> float:
         backlog, now = self.backlog, monotonic()
@@ -112,6 +130,8 @@ class Loop:
         if topic and topic == wire.RECEIPT:
             self._inlet.confirm(bytes(body))
             return
+        if self._unpublished and type(body) is memoryview and not self.backlog.queue:
+            self._publish()  # rather than keep it waiting for a cloud
         try:
             if topic and topic == SURPLUS:
                 raise MessageError("too_many_frames", "a message is one frame, or a topic and one frame")
@@ -135,9 +155,10 @@ class Loop:
             return
         if scan:
             self._unpublished, self._scan_time = True, scan[0]
-            if self._waiting_since >= self._outlet.next_look:
-                self._outlet.look(self._waiting_since)
-            if self._outlet.wants_scans:
+            outlet = self._outlet
+            if self._waiting_since >= outlet.next_look:
+                outlet.look(self._waiting_since)
+            if outlet.wants_scans:
                 self._publish_scan(message, scan)
         elif self._scan_time > (self.picture.t if self.picture else -math.inf):
             self._unpublished = True  # this may be the pose that a scan was waiting for

@@ -1,5 +1,6 @@
 """The output socket."""
 
+import math
 from typing import Any
 
 import zmq
@@ -10,7 +11,7 @@ from fusiond.daemon.access import Gate
 from fusiond.daemon.laggards import CHECK_BYTES, Laggards
 from fusiond.messages import TrackFrame
 
-LOOK_INTERVAL = 0.001  # s between looks for new subscribers, at most
+LOOK_INTERVAL = 0.001  # s between looks, before publishing, for a first subscriber to pictures
 _TOPICS = [topic.encode() for topic in wire.TOPICS]
 _EVENTS, _POLLIN, _SNDMORE = zmq.EVENTS, int(zmq.POLLIN), int(zmq.SNDMORE)
 _send = zmq.backend.Socket.send  # without pyzmq's Python wrapper
@@ -38,10 +39,9 @@ class Outlet:
 
     def look(self, now: float) -> None:
         """Takes in changes of subscriptions."""
-        self.next_look = now + LOOK_INTERVAL
         for _ in range(100):
             if not self._socket.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
-                return
+                break
             change = self._socket.recv()
             prefix = change[1:]
             if change[:1] == b"\x00":  # its last subscriber has left
@@ -53,6 +53,8 @@ class Outlet:
                 self.status_requested |= b"status".startswith(prefix)
             self.wanted = {topic for topic in _TOPICS if topic.startswith(tuple(self._prefixes))}
             self.wants_scans = not self.wanted.isdisjoint((b"detections", b"returns"))
+        # ZeroMQ itself serves further subscribers to a topic, and other topics can wait for the loop's tick.
+        self.next_look = now + LOOK_INTERVAL if self.wanted.isdisjoint((b"tracks", b"columns")) else math.inf
 
     def publish_picture(self, frame: TrackFrame) -> None:
         self._picture = frame

@@ -1,5 +1,6 @@
 """Published messages to bytes and back."""
 
+import struct
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -12,10 +13,11 @@ from fusiond.messages import TRACK_ROW, Pose, TrackFrame, sensors_in
 from fusiond.wire.inputs import Packer
 from fusiond.wire.protocol import VERSION
 
-_FEW_TRACKS = 16  # up to here numpy's overhead outweighs its speed
+_FEW_TRACKS, _FEW_COLUMN_ROWS = 12, 2  # up to here numpy's overhead outweighs its speed, by 17 and 0.6 µs
 _FIELDS: tuple[str, ...] = TRACK_ROW.names or ()
 _FLOAT_FIELDS = tuple(name for name in _FIELDS if TRACK_ROW[name].base.kind == "f")
 _FLOAT = b"\xcb" + bytes(8)
+_split_rows = struct.Struct("".join(f"{TRACK_ROW[name].itemsize}s" for name in _FIELDS)).iter_unpack
 _pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -43,9 +45,13 @@ class Encoder(Packer):
         return b"".join(parts)
 
     def columns(self, frame: TrackFrame) -> bytes:
-        table, message = frame.table, frame.header
-        for name in _FIELDS:
-            message[name] = table[name].tobytes()
+        message = frame.header
+        if 0 < len(frame.rows) <= _FEW_COLUMN_ROWS * TRACK_ROW.itemsize:
+            message.update(zip(_FIELDS, map(b"".join, zip(*_split_rows(frame.rows)))))  # noqa: B905
+        else:
+            table = frame.table
+            for name in _FIELDS:
+                message[name] = table[name].tobytes()
         for name, column in frame.extras.items():
             message[name] = column.tobytes()
         message["sensor_names"], message["class_names"] = frame.sensor_names, frame.class_names

@@ -98,3 +98,23 @@ def test_a_cloud_arrives_whole_from_a_program_that_exits_without_closing():
     with Daemon({"sensors": {"roof": ROOF}}) as daemon:
         subprocess.run([sys.executable, "-c", script, daemon.input], check=True, timeout=PATIENCE)
         assert daemon.status(lambda status: status["received"])["fused"] == 1
+
+
+def test_a_small_message_overtakes_sweeps_that_wait_with_it():
+    sensors = {"roof": ROOF, "rear": ROOF, "radar": {"kind": "radar"}}
+    radar = {"sensor": "radar", "rho": [10.0], "phi": [0.0]}
+    with (
+        Daemon({"sensors": sensors}) as daemon,
+        daemon.receiver("detections") as fused,
+        daemon.sender() as sender,
+    ):
+
+        def order(t):
+            # While the first and largest is fused, the others arrive.
+            sender.send({"sensor": "roof", "t": t, "points": large})
+            sender.send({"sensor": "rear", "t": t, "points": small})
+            sender.send(radar | {"t": t})
+            return [fused.receive(60)["sensor"] for _ in sensors]
+
+        large, small = ground(250_000), ground(10_000)
+        assert any(order(n / 10)[-1] == "rear" for n in range(50))

@@ -27,7 +27,7 @@ def frame_of(count, extras):
 
 
 @pytest.mark.parametrize("extras", [False, True])
-@pytest.mark.parametrize("count", [0, 1, 16, 17, 300])
+@pytest.mark.parametrize("count", [0, 1, 2, 12, 13, 300])
 def test_both_topics_decode_to_the_frames_own_tracks(count, extras):
     frame, encoder = frame_of(count, extras), wire.Encoder()
     assert msgpack.unpackb(encoder.tracks(frame)) == frame.to_message()
