@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from fusiond.messages import Pose, Scan
-from fusiond.timing.sources import MAX_GAP, Dissent, Pace, Source
+from fusiond.timing.sources import Dissent, Pace, Source
 
 LEAST_REACH = 0.25  # s ahead that are always believed
 FIRST_REACH = 10.0  # s ahead that are believed until the pace of messages is known
@@ -184,7 +184,11 @@ class Clock:
         """Whether t could be of the same jump as the held messages."""
         last = self.held[-1].t
         same_side = (t > self.pace.newest) == (last > self.pace.newest)
-        return same_side and -MAX_DELAY < t - last < MAX_GAP and self._held_bytes < MAX_HELD_BYTES
+        return (
+            same_side
+            and -MAX_DELAY < t - last < self.pace.longest_period
+            and self._held_bytes < MAX_HELD_BYTES
+        )
 
     def hold(self, held: Held) -> bool:
         """Keeps a message back. Returns whether the jump is now borne out."""
@@ -210,7 +214,7 @@ class Clock:
 
     def jump(self, t: float) -> bool:
         """Moves to a time that has been borne out. Returns whether that starts a new epoch."""
-        reset = not 0.0 < t - self.pace.newest <= MAX_GAP
+        reset = not 0.0 < t - self.pace.newest <= self.pace.longest_gap
         self.pace, self._reach, self._started_at = Pace(), math.inf, math.inf
         for source in self.sources.values():
             # The gap is no measure of anyone's pace.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from fusiond.messages import SensorReport
 
-MAX_GAP = 30.0  # s; a longer step forward starts a new epoch
+MAX_GAP, GAP_STEPS = 30.0, 5.0  # s, and usual steps; a step forward longer than both starts a new epoch
+LONGEST_PERIOD = 600.0  # s
 LEAST_PATIENCE, PATIENT_STEPS = 1.0, 2.5  # s, and its own steps, of silence after which a sensor has no say
 
 
@@ -20,7 +21,7 @@ class Pace:
     def advance(self, t: float) -> bool:
         """Moves on to t. Returns whether that step is one to go by."""
         step, self.newest = t - self.newest, t
-        if step >= MAX_GAP:
+        if step >= MAX_GAP and step >= self.longest_period:
             return False
         if step > 0.5 * self.step:
             self.step = step if step > 0.9 * self.step else 0.9 * self.step
@@ -30,6 +31,15 @@ class Pace:
             return False
         self.step_at = t
         return True
+
+    @property
+    def longest_gap(self) -> float:
+        return max(MAX_GAP, GAP_STEPS * self.step)
+
+    @property
+    def longest_period(self) -> float:
+        """The longest step that may be the stream's usual one."""
+        return min(self.longest_gap, LONGEST_PERIOD) if self.step else LONGEST_PERIOD
 
     def is_current(self, now: float) -> bool:
         return now - self.newest <= max(LEAST_PATIENCE, PATIENT_STEPS * self.step)

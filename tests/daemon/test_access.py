@@ -10,7 +10,7 @@ import zmq
 
 from fusiond import ConfigError, keys, load_config
 from fusiond.client import Credentials, NoDaemon
-from tests.processes import Daemon, free_port, fusiond, wait_until
+from tests.processes import Daemon, free_port, fusiond, next_fresh, wait_until
 
 
 def lidar(t):
@@ -28,6 +28,13 @@ def secured(daemon, *allowed, **tables):
     return [Credentials.load(daemon.folder / f"{name}.key_secret", server) for name in ("alice", "bob")]
 
 
+@pytest.fixture
+def context():
+    context = zmq.Context()
+    yield context
+    context.destroy(0)
+
+
 def plain(context, kind, credentials):
     """A socket that tries its luck without fusiond's client."""
     connection = context.socket(kind)
@@ -40,11 +47,10 @@ def plain(context, kind, credentials):
     return connection
 
 
-def test_a_client_without_an_allowed_key_can_neither_send_nor_receive(tmp_path):
+def test_a_client_without_an_allowed_key_can_neither_send_nor_receive(tmp_path, context):
     daemon = Daemon(tcp=True)
     daemon.credentials, bob = secured(daemon, "alice")
     with daemon, daemon.sender() as sender, daemon.receiver() as receiver:
-        context = zmq.Context()
         senders = [plain(context, zmq.PUB, credentials) for credentials in (bob, None)]
         receivers = [plain(context, zmq.SUB, credentials) for credentials in (bob, None)]
         for connection in senders + receivers:
@@ -54,10 +60,9 @@ def test_a_client_without_an_allowed_key_can_neither_send_nor_receive(tmp_path):
             for connection in senders:
                 connection.send(msgpack.packb(lidar(n + 0.05)))
             sender.send(lidar(n / 10))
-            assert receiver.receive(60)["t"] == n / 10
+            assert next_fresh(receiver)["t"] == n / 10
         assert daemon.status()["received"] == 20
         assert not any(connection.poll(100) for connection in receivers)
-        context.destroy()
         assert daemon.wait_for_log("client turned away")["key"] == bob.public.decode()
         for connect in (daemon.sender, daemon.receiver):
             with pytest.raises(NoDaemon, match="does not allow this client's key"):
@@ -74,8 +79,8 @@ def test_a_client_without_an_allowed_key_can_neither_send_nor_receive(tmp_path):
 
 
 @pytest.mark.parametrize("tcp", [True, False])
-def test_a_reload_admits_a_key_and_cuts_off_a_removed_one(tcp):
-    daemon, context = Daemon(tcp=tcp), zmq.Context()
+def test_a_reload_admits_a_key_and_cuts_off_a_removed_one(tcp, context):
+    daemon = Daemon(tcp=tcp)
     remote = f"tcp://127.0.0.1:{free_port()}"
     tables = {"input": {"connect": [remote]}}
     daemon.credentials, bob = secured(daemon, "alice", **tables)
@@ -91,12 +96,11 @@ def test_a_reload_admits_a_key_and_cuts_off_a_removed_one(tcp):
             daemon.status(lambda status: status["received"] == 2)
             secured(daemon, "alice", **tables)
             assert daemon.reload()["event"] == "reloaded"
-            assert binding.recv() == b"\x00"
+            assert b"\x00" in iter(binding.recv, None)
             wait_until(lambda: not sender.send({}))
             daemon.send([lidar(0.2)])
             assert next(status for status in staying if status["t"] == 0.2)["fused"] == 3
             assert all(status["t"] != 0.2 for status in iter(lambda: leaving.receive(0.1), None))
-        context.destroy()
 
 
 @pytest.mark.parametrize(("access", "mode"), [("user", 0o600), ("group", 0o660)])

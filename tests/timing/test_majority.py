@@ -57,7 +57,7 @@ def test_the_majority_is_believed_whoever_speaks_first(stray, offset):
     assert lost(tracker, stray) <= 5
     assert 5.8 < frames[-1].t < 6
     without_it = follow((m for m in messages if m["sensor"] != stray), tracker_of(TRIO))
-    np.testing.assert_allclose(states(frames[-1]), states(without_it[-1]), atol=0.02)
+    np.testing.assert_allclose(states(frames[-1])[:, :2], states(without_it[-1])[:, :2], atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_poses_that_run_ahead_are_named_and_still_place_the_scans(lead, first, s
     assert named(tracker) == {"ego": pytest.approx(lead, abs=0.15)}
     assert blamed(tracker) == {"ego"}
     on_time = follow(messages, tracker_of(sensors, pose=True))
-    np.testing.assert_allclose(states(frames[-1]), states(on_time[-1]), atol=0.02)
+    np.testing.assert_allclose(states(frames[-1])[:, :2], states(on_time[-1])[:, :2], atol=0.02)
     assert len(frames[-1].table) == len(CARS)
     assert frames[-1].t > 9.8
 

@@ -217,3 +217,12 @@ def test_history_stays_bounded_under_a_stuck_clock(monkeypatch):
     assert len(tracker._timeline.scans) < 3000
     with pytest.raises(MessageError, match="history"):
         tracker.feed({"sensor": "lidar", "t": 0.95, "px": 0.0, "py": 0.0})
+
+
+@pytest.mark.parametrize("period", [12.0, 30.0, 300.0])
+def test_a_lone_sensor_is_believed_however_slow(period):
+    tracker = Tracker()
+    for n in (*range(8), *range(10, 14)):
+        tracker.feed({"sensor": "lidar", "t": n * period, "px": [5.0], "py": [1.0]})
+    assert tracker.reports()["lidar"].fused == 12
+    assert tracker.epoch == 1 + (period > 30)  # its first step, which nothing told from a jump
