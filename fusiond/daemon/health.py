@@ -90,7 +90,8 @@ class Health:
         if self._diagnosed != (self._tracker.epoch, config.sensors):
             self._start_diagnosis()
         if is_due := now - self._sampled_at >= 0.9:
-            self._round = self._round or self._diagnosis.round()
+            is_urgent = any(history.symptom != FINE for history in self._histories.values())
+            self._round = self._round or self._diagnosis.round(is_urgent)
             self._work(0 if self._is_paced else sys.maxsize)
         blunders = self._diagnosis.blunders()
         figures = {

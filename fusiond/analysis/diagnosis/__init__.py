@@ -17,11 +17,13 @@ from fusiond.config import Config
 from fusiond.config.sensors import Radar
 
 IN_TURN = 2  # sensors that a round examines, beside those whose finding is in doubt
+FIRST_ROUNDS, CALM_ROUNDS = 10, 2  # after the first ones, and while all seems well, one sensor in so many
 NEIGHBOURS = 6  # the nearest sensors, with which one is compared
 LEAST_ROWS = 20
 AGREEMENT = 0.65  # share of places that match, at which no blunder is sought
 FALL = 0.7  # of the share at the last fruitless search, under which the next one is not put off
-LONGEST_REST = 32  # rounds between fruitless searches of a pair
+LONGEST_REST, LONGEST_DOPPLER_REST = 32, 6  # rounds between fruitless searches
+STILL_WORLD = ""  # no sensor has this name
 TO_CONFIRM, TO_CLEAR = 2, 3  # examinations in a row
 
 
@@ -31,6 +33,7 @@ class _Case:
 
     latest: deque[Blunder | None] = field(default_factory=lambda: deque(maxlen=TO_CLEAR))
     confirmed: Blunder | None = None
+    agrees_with: set[str] = field(default_factory=set)  # other sensors, and STILL_WORLD
 
     def add(self, found: Blunder | None) -> None:
         self.latest.append(found)
@@ -50,11 +53,15 @@ class _Case:
 
 @dataclass(slots=True)
 class _Rest:
-    """Puts off searches of a pair for which they keep finding nothing."""
+    """Puts off a search that keeps finding nothing."""
 
     until: int = 0  # a round's number
     rounds: float = 0.5
-    share: float = 0.0
+    share: float = 0.0  # of places that matched
+
+    def lengthen(self, now: int, share: float, longest: int) -> None:
+        self.rounds = min(1.5 * self.rounds, longest)
+        self.until, self.share = now + int(self.rounds), share
 
 
 class Diagnosis:
@@ -87,8 +94,8 @@ class Diagnosis:
         confirmed = {name: case.confirmed for name, case in cases.items() if case.confirmed}
         return {name: b for name, b in confirmed.items() if not (b.against and is_excused(name, b.against))}
 
-    def round(self) -> Iterator[None]:
-        """Examines a few sensors, in steps of well under a millisecond."""
+    def round(self, is_urgent: bool = False) -> Iterator[None]:
+        """Examines a few sensors, in steps of about a millisecond at most. Fewer while all seems well."""
         self._rounds += 1
         self.evidence.gather_poses()
         if self._pose_source:
@@ -100,8 +107,10 @@ class Diagnosis:
             if len((placeable := self.evidence.placeable(name)).t) >= LEAST_ROWS:
                 found[name] = placeable
             yield
-        names = [name for n, name in enumerate(self._queue) if n < IN_TURN or self._cases[name].in_doubt]
-        self._queue.rotate(-IN_TURN)
+        is_urgent = is_urgent or self.suspects_any or self._rounds <= FIRST_ROUNDS
+        count = IN_TURN if is_urgent else int(self._rounds % CALM_ROUNDS == 0)
+        names = [name for n, name in enumerate(self._queue) if n < count or self._cases[name].in_doubt]
+        self._queue.rotate(-count)
         for name in names[: 2 * IN_TURN]:
             self._cases[name].add((yield from self._examine(name, found)) if name in found else None)
 
@@ -110,22 +119,34 @@ class Diagnosis:
         if isinstance(own.sensor, Radar):
             if own.sensor.phi_unit == "rad" and np.mean(abs(own.z[:, 1]) > FULL_TURN) > 0.02:
                 return cured(BEARING_UNIT, own.sensor, own.sensor.model_copy(update={"phi_unit": "deg"}))
-            doppler = Doppler(own, platform)
-            if blunder := (yield from doppler.search()):
-                return blunder
+            doppler, rest = Doppler(own, platform), self._rests.setdefault((name, STILL_WORLD), _Rest())
+            share = doppler.still_share(own.sensor)
             yield
-        registrations = {}
+            if self._rounds >= rest.until or share < FALL * rest.share:
+                if blunder := (yield from doppler.search()):
+                    self._rests[name, STILL_WORLD] = _Rest()
+                    return blunder
+                rest.lengthen(self._rounds, share, LONGEST_DOPPLER_REST)
+                yield
+        registrations, agreeing = (
+            {},
+            {STILL_WORLD} if doppler and doppler.sees_still_world(own.sensor) else set(),
+        )
         for other in self._neighbours(name, found):
             if (registration := Registration(own, found[other], platform)).overlaps:
                 registrations[other] = registration
+                yield
+                if registration.share and len(found) > 2 and registration.agrees:
+                    agreeing.add(other)
             yield
+        self._cases[name].agrees_with = agreeing
         for other, registration in registrations.items():
             rest = self._rests.setdefault((name, other), _Rest())
             resting = self._rounds < rest.until and registration.share >= FALL * rest.share
             if resting or registration.share > AGREEMENT:
                 rest.share = max(rest.share, registration.share)
                 continue
-            blunder = yield from registration.search()
+            blunder = yield from registration.search(only_units=not self._may_accuse(other, name))
             if blunder and blunder.cure:
                 refuted = any(third.refutes(blunder.cure) for third in registrations.values())
                 if refuted or (doppler and doppler.refutes(blunder.cure)):
@@ -133,9 +154,15 @@ class Diagnosis:
             if blunder:
                 self._rests[name, other] = _Rest()
                 return blunder._replace(against=other)
-            rounds = min(1.5 * rest.rounds, LONGEST_REST)
-            self._rests[name, other] = _Rest(self._rounds + int(rounds), rounds, registration.share)
+            rest.lengthen(self._rounds, registration.share, LONGEST_REST)
         return None
+
+    def _may_accuse(self, witness: str, suspect: str) -> bool:
+        """A difference of mount or clock fits either of two; the later needs something else on its side."""
+        order = list(self._cases)
+        return order.index(witness) < order.index(suspect) or bool(
+            self._cases[witness].agrees_with - {suspect}
+        )
 
     def _neighbours(self, name: str, found: dict[str, Detections]) -> list[str]:
         """The nearest others, without those whose own data shows them to be wrong."""

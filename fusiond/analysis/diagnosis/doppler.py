@@ -6,14 +6,13 @@ and the change in its range over half a second.
 
 import math
 from collections.abc import Generator, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fusiond.analysis.diagnosis import blunders
 from fusiond.analysis.diagnosis.blunders import Blunder, cured, variants
-from fusiond.analysis.diagnosis.evidence import Detections
+from fusiond.analysis.diagnosis.evidence import Detections, scattered
 from fusiond.analysis.placement import (
     Flags,
     Floats,
@@ -26,7 +25,7 @@ from fusiond.analysis.placement import (
 )
 from fusiond.config.sensors import Detector, Radar
 
-PROBES = 600  # detections that are tested
+PROBES = 1000  # detections that are tested
 LEAST_PROBES = 40
 BASELINE = 0.5  # s over which a change of range is measured
 CROSSING_SPEED = 10.0  # m/s at which a return may move across the beam meanwhile
@@ -60,6 +59,7 @@ class Doppler:
         placed = self._platform.carrying(self.sensor)
         self._fast = np.flatnonzero(abs(placed.velocity) > LEAST_SPEED)
         self._tolerance = 2 * self.sensor.std.rho_dot + SPEED_ERROR * abs(placed.velocity[self._fast])
+        self._followed = count // 2  # probes at most, whose change of range is sought
         self.size = len(self._probes.t)
 
     def search(self) -> Generator[None, None, Blunder | None]:
@@ -68,9 +68,10 @@ class Doppler:
             return None
         ranges = self._changes_of_range()
         yield
-        blunder = self._wrong_convention(ranges)
-        yield
-        return blunder or self._wrong_bearings()
+        blunder = yield from self._wrong_convention(ranges)
+        if blunder and blunder.cause != blunders.DOPPLER_FOLD:
+            return blunder
+        return self._wrong_bearings() or blunder
 
     @property
     def shows_yaw(self) -> bool:
@@ -103,7 +104,7 @@ class Doppler:
             return 0.0
         return float(self._fits(self._still_world(sensor), sensor).sum()) / len(self._fast)
 
-    def _wrong_convention(self, ranges: Witness) -> Blunder | None:
+    def _wrong_convention(self, ranges: Witness) -> Generator[None, None, Blunder | None]:
         """Its sign, compensation, unit or folding."""
         sensor, still = self.sensor, self._still_world(self.sensor)
         by_still = self._fits(still, sensor)
@@ -113,8 +114,11 @@ class Doppler:
             fit, stand = self._fits(ranges, other, gain), self._fits(still, other, gain)
             gained, lost = (fit & ~given).sum(), (given & ~fit & ~stand).sum()
             if blunder.cause == blunders.DOPPLER_FOLD:  # it loses nothing, so a wrong limit stands for chance
-                decoy = self._fits(ranges, _folding(other, 1.5 * (other.rho_dot_limit or 0)))
-                gained, lost = (fit & ~decoy & ~given).sum(), (decoy & ~fit & ~given).sum()
+                decoys = (
+                    self._fits(ranges, _folding(other, factor * (blunder.size or 0))) for factor in (0.7, 1.5)
+                )
+                counts = [((fit & ~decoy & ~given).sum(), (decoy & ~fit & ~given).sum()) for decoy in decoys]
+                gained, lost = min(counts, key=lambda pair: (pair[0] - pair[1]) / math.sqrt(sum(pair) + 1))
             shown = gained > max(
                 2 * lost, lost + DECISIVE * math.sqrt(gained + lost), EXPLAINED_SHARE * fit.sum()
             )
@@ -130,11 +134,12 @@ class Doppler:
                 shown = shown or stay > least
             if shown and (score := float(fit.sum() + stand.sum())) > 1.1 * most:
                 best, most = blunder, score
+            yield
         return best
 
     def _recurrences(self) -> tuple[int, int]:
         """How many returns recur in the world, and how many beside the sensor, like traffic at its pace."""
-        i, j = self._later
+        i, j = self._later(np.arange(self.size))
         local = [local_points(found.z, self.sensor) for found in (self._probes, self._all)]
         placed = [pose.carrying(self.sensor) for pose in (self._platform, self._path.at(self._all.times))]
         world = [at.position + at.heading * points for at, points in zip(placed, local, strict=True)]
@@ -142,11 +147,11 @@ class Doppler:
         stay, follow = (len(np.unique(i[abs(a[i] - b[j]) < reach])) for a, b in (world, local))
         return stay, follow
 
-    @cached_property
-    def _later(self) -> tuple[Indices, Indices]:
-        """Each probe with each return of one later scan."""
+    def _later(self, probes: Indices) -> tuple[Indices, Indices]:
+        """Each of these probes with each return of one later scan."""
         period = self._all.period
-        return self._all.pairs(self._probes.times + max(BASELINE, period), period / 2)
+        i, j = self._all.pairs(self._probes.times[probes] + max(BASELINE, period), period / 2)
+        return probes[i], j
 
     def _wrong_bearings(self) -> Blunder | None:
         """Its yaw, mirroring or unit of bearings, from the still world."""
@@ -233,12 +238,14 @@ class Doppler:
 
     def _changes_of_range(self) -> Witness:
         """From each probe that is seen again at once, and so is no noise, to later returns like it."""
-        period, (i, j) = self._all.period, self._later
+        period, probes = self._all.period, np.arange(self.size)
         if period < BASELINE / 2:
-            again, _, _ = self._alike(*self._all.pairs(self._probes.times + period, period / 2))
-            lasting = np.bincount(again, minlength=self.size)[i] > 0
-            i, j = i[lasting], j[lasting]
-        i, rate, dt = self._alike(i, j)
+            probes = np.unique(self._alike(*self._all.pairs(self._probes.times + period, period / 2))[0])
+        i, rate, dt = self._alike(
+            *self._later(
+                probes[scattered(len(probes), self._followed)] if len(probes) > self._followed else probes
+            )
+        )
         return Witness(i, rate, 2.5 * self.sensor.std.rho / dt + self.sensor.std.rho_dot)
 
     def _alike(self, i: Indices, j: Indices) -> tuple[Indices, Floats, Floats]:

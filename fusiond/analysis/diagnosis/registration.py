@@ -5,6 +5,7 @@ It uses no tracks, since the tracker associates nothing when a sensor is far off
 
 import math
 from collections.abc import Generator, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from fusiond.analysis.placement import (
 )
 from fusiond.config.sensors import Detector, Radar
 
-PROBES = 200  # detections of the slower sensor, for which a partner is sought
+PROBES = 300  # detections of the slower sensor, for which a partner is sought
 GATE = 6.0  # squared deviations, within which 95% of true partners lie
 OBJECT_SPEED = 8.0  # m/s at which an object may have moved between the two scans
 RETURN_SPREAD = 0.6  # m by which a raw return lies from where another sensor sees its object
@@ -37,7 +38,7 @@ MAX_BEARING_NOISE = 0.1  # rad; more is usually a figure in degrees
 PLACE = 5.0  # deviations across
 LEAST_PLACES = 6.0  # that must match only under a blunder
 GAINED_SHARE = 0.3  # of the matches under a blunder, that must be new
-DECISIVE = 4.0  # standard deviations above chance; and times as many matches gained as lost
+DECISIVE = 4.0  # standard deviations above chance
 CLEARLY = 0.7  # of the matches, under which a change clearly lessens them
 AS_GOOD = 0.9  # of the best explanation's matches, at which a simpler one is preferred
 
@@ -79,9 +80,19 @@ class Registration:
         self._weights = _weights(
             self._others if not self._own_probes else _in_world(probes, platform)[1], probes
         )
-        self._pairs = self._paired(self._suspect, MAX_SHIFT)
-        self._given = self._matches(self._pairs, self.sensor)
-        self.share = self._count(self._given) / max(self._weights.sum(), 1.0)  # that match as configured
+
+    @cached_property
+    def _pairs(self) -> _Pairs:
+        return self._paired(self._suspect, MAX_SHIFT)
+
+    @cached_property
+    def _given(self) -> Flags:
+        return self._matches(self._pairs, self.sensor)
+
+    @property
+    def share(self) -> float:
+        """Of the places, that match as configured."""
+        return self._count(self._given) / max(float(self._weights.sum()), 1.0)
 
     @property
     def overlaps(self) -> bool:
@@ -93,31 +104,35 @@ class Registration:
             in_view((self._others - placed.position) / placed.heading, self.sensor).sum() > LEAST_PLACES
         )
 
+    @cached_property
+    def agrees(self) -> bool:
+        """Whether more match as configured than chance explains."""
+        return self._beats_chance(self._pairs, self.sensor, self._count(self._given))
+
     def refutes(self, cure: Detector) -> bool:
         """Whether the two agree as configured, and clearly less so with this change."""
-        given = self._count(self._given)
-        return self._count_with(cure) < CLEARLY * given and self._beats_chance(
-            self._pairs, self.sensor, given
-        )
+        return self.agrees and self._count_with(cure) < CLEARLY * self._count(self._given)
 
     def supports(self, cure: Detector) -> bool:
         return CLEARLY * self._count_with(cure) > max(self._count(self._given), LEAST_PLACES / 2)
 
-    def search(self) -> Generator[None, None, Blunder | None]:
+    def search(self, only_units: bool = False) -> Generator[None, None, Blunder | None]:
         """The blunder, if any, under which the two clearly agree better. Yields between short steps."""
         tried = []
-        for trial in self._trials():
+        for trial in self._trials(only_units):
             if trial:
                 matches = self._matches(trial.pairs, trial.sensor)
                 tried.append((self._count(matches), matches, trial))
             yield
+        if not tried:
+            return None
         most = max(count for count, _, _ in tried)
         count, matches, trial = next(entry for entry in tried if entry[0] >= AS_GOOD * most)
         gained, lost = self._count(matches & ~self._given), self._count(self._given & ~matches)
-        clear = gained > max(LEAST_PLACES, GAINED_SHARE * count, DECISIVE * lost)
+        clear = gained > max(LEAST_PLACES, GAINED_SHARE * count, 2 * lost + 2 * math.sqrt(gained + lost))
         return trial.blunder if clear and self._beats_chance(trial.pairs, trial.sensor, count) else None
 
-    def _trials(self) -> Iterator[_Trial | None]:
+    def _trials(self, only_units: bool) -> Iterator[_Trial | None]:
         """The simpler first. None marks the end of a step that is not the last for its trial."""
         sensor = self.sensor
 
@@ -125,14 +140,17 @@ class Registration:
             return _Trial(cured(cause, sensor, cure), self._pairs, cure)
 
         conventions = variants(sensor)
+        yield self._range_unit()
         for cause, other in conventions:
-            yield trial(cause, other)
+            if cause == blunders.BEARING_UNIT or not only_units:
+                yield trial(cause, other)
+        if only_units:
+            return
         yield trial(blunders.YAW, self._refined(self._turned(sensor, 0.0), (2,), SLACKS[-2:]))
         yield from self._delay()
         yield trial(blunders.POSITION, self._refined(sensor, (0, 1), SLACKS))
         for cause, other in [(blunders.YAW, sensor), conventions[0]]:
             yield trial(cause, self._refined(self._turned(other, MAX_SHIFT / 2), (0, 1, 2), SLACKS))
-        yield self._range_unit()
 
     def _delay(self) -> Iterator[_Trial | None]:
         counts, best = [], None
