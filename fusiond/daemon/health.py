@@ -33,7 +33,7 @@ LEAST_SEEN = 0.15  # share of what the sensor should detect
 # Objects in each scan. One or two may be ghosts, too small or far for a sensor, or seen from one side.
 LEAST_MISSED, LEAST_BIASED = 1.5, 4.0
 FASTEST_SCANS = 15.0  # a second; more messages are taken for parts of scans
-MOST_NIS = 3.0  # the tracker learns noise, so less does no harm
+MOST_NIS = 4.0  # the tracker learns noise, so less does no harm
 MOST_BIAS = 0.5  # standard deviations
 PATIENCE = 2.5  # s for which a verdict on detections waits, as a blunder may turn out to be its cause
 STEPS_AT_ONCE = 2  # of the diagnosis

@@ -14,7 +14,7 @@ from fusiond.analysis.diagnosis.poses import pose_blunder
 from fusiond.analysis.diagnosis.registration import Registration
 from fusiond.analysis.placement import FULL_TURN
 from fusiond.config import Config
-from fusiond.config.sensors import Radar
+from fusiond.config.sensors import Detector, Radar
 
 IN_TURN = 2  # sensors that a round examines, beside those whose finding is in doubt
 FIRST_ROUNDS, CALM_ROUNDS = 10, 2  # after the first ones, and while all seems well, one sensor in so many
@@ -133,6 +133,9 @@ class Diagnosis:
             {STILL_WORLD} if doppler and doppler.sees_still_world(own.sensor) else set(),
         )
         for other in self._neighbours(name, found):
+            # Two radars' raw returns match by chance so often that they add nothing to the Doppler.
+            if STILL_WORLD in agreeing and _is_raw_radar(own.sensor) and _is_raw_radar(found[other].sensor):
+                continue
             if (registration := Registration(own, found[other], platform)).overlaps:
                 registrations[other] = registration
                 yield
@@ -173,3 +176,7 @@ class Diagnosis:
             if other != name and not ((theirs := self._cases[other].suspicion) and not theirs.against)
         }
         return sorted(distances, key=distances.__getitem__)[:NEIGHBOURS]
+
+
+def _is_raw_radar(sensor: Detector) -> bool:
+    return isinstance(sensor, Radar) and sensor.reports == "points"

@@ -18,7 +18,6 @@ from fusiond.config.sensors import CustomSensor, Lidar
 from fusiond.files.errors import InputError
 
 MAX_LATENESS = 10.0  # s; more is a file's order and not a sensor's delay
-WIDER = 1.5  # times the configured noise, from which the tracker is plainly too sure of a sensor
 STAGES = 5
 
 
@@ -137,7 +136,7 @@ def _keep_what_helps(
     def is_kept(group: list[Finding]) -> bool:
         nonlocal losses
         new = checker.losses(applied(group, found.config))
-        if helps := checker.helps(losses, new, any(map(_widens_noise, group))):
+        if helps := checker.helps(losses, new, group):
             losses = new
         found.add(group if helps else [finding.rejected() for finding in group])
         return helps
@@ -151,10 +150,6 @@ def _keep_what_helps(
     for key, values in choices(fit, found.config) if truth else ():
         if truth and (finding := best_of(fit, truth, (begin, start), found.config, key, values)):
             is_kept([finding])
-
-
-def _widens_noise(finding: Finding) -> bool:
-    return bool(finding.key[2:3] == ("std",) and finding.new > WIDER * finding.old)
 
 
 def _grouped(changes: list[Finding]) -> dict[str, list[Finding]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fusiond.analysis.placement import Floats, in_view, local_points
 from fusiond.analysis.scoring import Scorer, by_time, in_batches
+from fusiond.analysis.tuning.findings import Finding
 from fusiond.analysis.tuning.sample import Sample
 from fusiond.analysis.tuning.trajectories import Trajectories
 from fusiond.config import Config
@@ -22,6 +23,9 @@ FITTED = 2 / 3  # of a recording's time
 BLOCKS = 24  # stretches of it, whose differences give the standard error of a comparison
 HELD_OUT = slice(round(FITTED * BLOCKS), None)
 SIGNIFICANT = 2.0  # standard errors
+HARMLESS, CLEAR = 0.5, 1.0  # standard errors by which the stand-in for errors may rise, or has to fall
+WIDER = 1.5  # times the configured noise, from which the tracker is plainly too sure of a sensor
+MORE_TRACKS = 1.03  # times as many, that a change may publish without truth
 REACH = 2.5  # deviations at which a detection counts as half foretold
 CLUTTER = 0.02  # density of detections that no track foretells, beside that at the centre of the reach
 TAIL = 4.0  # degrees of freedom of a prediction's error
@@ -51,6 +55,7 @@ class Losses(NamedTuple):
     errors: Floats  # against truth; without it, detections not foretold and tracks not borne out
     surprise: Floats  # negative log-likelihood of the detections under the tracks and the configured noise
     distances: Floats  # from the truth, if there is one
+    tracks: Floats  # published, summed over the pictures
 
 
 class Checker:
@@ -69,27 +74,28 @@ class Checker:
 
     def losses(self, config: Config) -> Losses:
         pictures = list(self._sample.pictures(config))
-        errors, surprise = self._foretold(Trajectories(pictures, published=True), config)
-        if not self._truth:
-            return Losses(errors, surprise, np.zeros(BLOCKS))
-        errors, distances = self._truth.losses(pictures, *self._span)
-        return Losses(errors, surprise, distances)
-
-    def helps(self, old: Losses, new: Losses, is_cautious: bool) -> bool:
-        """Whether something is clearly better on the held-out part, and errors are no more there or overall.
-
-        Without truth the errors are a stand-in, and have to fall overall unless the change is cautious.
-        """
-        errors, surprise, distances = (a - b for a, b in zip(old, new, strict=True))  # gains
-        is_better = (
-            max(_deviations(surprise[HELD_OUT]), _deviations((errors + distances)[HELD_OUT])) > SIGNIFICANT
-        )
+        paths, distances = Trajectories(pictures, published=True), np.zeros(BLOCKS)
+        errors, surprise = self._foretold(paths, config)
         if self._truth:
-            return bool(errors.sum() >= 0 and errors[HELD_OUT].sum() >= (0 if is_better else 1))
-        return (
-            is_better
-            and _deviations(errors[HELD_OUT]) > -0.5
-            and _deviations(errors) > (-0.5 if is_cautious else 1.0)
+            errors, distances = self._truth.losses(pictures, *self._span)
+        return Losses(errors, surprise, distances, _by_block(paths.t, np.ones(len(paths)), *self._span))
+
+    def helps(self, old: Losses, new: Losses, change: Sequence[Finding]) -> bool:
+        """Whether something is clearly better on the held-out part, and errors are no more there or overall."""
+        errors, surprise, distances, _ = (a - b for a, b in zip(old, new, strict=True))  # gains
+        best = max(_deviations(gain[HELD_OUT]) for gain in (surprise, errors + distances))
+        if self._truth:
+            return bool(errors.sum() >= 0 and errors[HELD_OUT].sum() >= (0 if best > SIGNIFICANT else 1))
+        if best <= SIGNIFICANT or _deviations(errors[HELD_OUT]) < -HARMLESS:
+            return False
+        if any(it.key[2:3] == ("std",) and it.new > WIDER * it.old for it in change):
+            return _deviations(errors) > -HARMLESS
+        # The errors are a stand-in, to which a track on a recurring false detection is a gain.
+        is_geometry = any(
+            it.key[2:3] in (("mount",), ("time_offset",), ("mirrored",), ("phi_unit",)) for it in change
+        )
+        return _deviations(errors) > CLEAR and bool(
+            is_geometry or new.tracks.sum() <= MORE_TRACKS * old.tracks.sum()
         )
 
     def _foretold(self, paths: Trajectories, config: Config) -> tuple[Floats, Floats]:
