@@ -166,6 +166,7 @@ def fit_boxes(
             cos, sin, u, v, length, width = -sin, cos, v, -u, width, length
         segment.px, segment.py, segment.yaw = cos * u - sin * v, sin * u + cos * v, math.atan2(sin, cos)
         segment.length, segment.width = length, width
+        high += 0.5 * first.range * view[0].row_step  # the top lies somewhere below the next beam up
         segment.pz, segment.height = (ground + high) / 2, high - ground if view[0].row_step else math.nan
 
         distance = math.sqrt(u * u + v * v) + 1e-12

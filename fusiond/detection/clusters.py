@@ -20,19 +20,27 @@ FIT = 0.2  # m; how far a vehicle's own returns lie outside it
 PAIR = 1.5  # m across two people abreast
 PERSON = 1.2  # m; the longest box of someone on foot
 SHOULDERS = 0.45  # m; two people's centres come no closer
+RUNNING = 3.0  # m/s
+HEADWAY, FURTHEST_AHEAD = 0.12, 1.0  # s and m; what is this close before or behind a vehicle is part of it
 WALKING = 0.5  # m/s; a slow walk
 
 
 @inline
+def _speed(boxes: Table, index: int) -> float:
+    return math.sqrt(boxes[index, VX] ** 2 + boxes[index, VY] ** 2)
+
+
+@inline
 def is_vehicle(boxes: Table, index: int) -> bool:
-    """Whether a track moves, and is larger than two people side by side."""
-    return bool(boxes[index, MOVING] > 0.9 and max(boxes[index, LENGTH], boxes[index, WIDTH]) > PAIR)
+    """Whether a track moves, and is larger or faster than people on foot."""
+    large = max(boxes[index, LENGTH], boxes[index, WIDTH]) > PAIR
+    return bool(boxes[index, MOVING] > 0.9 and (large or _speed(boxes, index) > RUNNING))
 
 
 def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: Table) -> None:
     """Gives each hit the track in whose box it lies deepest, and notes how deep.
 
-    A moving vehicle keeps what lies in its box from a shorter track, which can only be a part of it.
+    A moving vehicle keeps what lies in its box from a shorter moving track, which can only be a part of it.
     """
     columns = len(starts) - 1
     for n in range(len(hits)):
@@ -40,6 +48,8 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
     for index in range(len(boxes)):
         x, y = boxes[index, PX] - view[0].x, boxes[index, PY] - view[0].y
         half_length, half_width = boxes[index, LENGTH] / 2, boxes[index, WIDTH] / 2
+        if is_vehicle(boxes, index):
+            half_length += min(HEADWAY * _speed(boxes, index), FURTHEST_AHEAD)
         distance, radius = math.sqrt(x * x + y * y), math.sqrt(half_length**2 + half_width**2) + BOX_MARGIN
         if not distance + radius < math.inf:
             continue
@@ -58,7 +68,8 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
                 rival, takes = hits[n].box, depth > depths[n]
                 if rival >= 0 and min(depth, depths[n]) > -FIT:
                     longer = index if boxes[index, LENGTH] > boxes[rival, LENGTH] else rival
-                    takes = longer == index if is_vehicle(boxes, longer) else takes
+                    if is_vehicle(boxes, longer) and boxes[index + rival - longer, MOVING] > 0.5:
+                        takes = longer == index
                 if takes:
                     depths[n], hits[n].box = depth, index
             first, span = 0, span - run
@@ -79,9 +90,9 @@ def _distinct(boxes: Table, a: int, b: int) -> bool:
     """Whether two tracks are two objects even where they touch: they move differently, or are two people."""
     if max(boxes[a, MOVING], boxes[b, MOVING]) < 0.5:
         return False
-    speed = math.sqrt(max(boxes[a, VX] ** 2 + boxes[a, VY] ** 2, boxes[b, VX] ** 2 + boxes[b, VY] ** 2))
+    speed = max(_speed(boxes, a), _speed(boxes, b))
     apart = math.sqrt((boxes[a, PX] - boxes[b, PX]) ** 2 + (boxes[a, PY] - boxes[b, PY]) ** 2)
-    if max(boxes[a, LENGTH], boxes[b, LENGTH]) < PERSON and apart > SHOULDERS:
+    if max(boxes[a, LENGTH], boxes[b, LENGTH]) < PERSON and speed < RUNNING and apart > SHOULDERS:
         return True
     slip = math.sqrt((boxes[a, VX] - boxes[b, VX]) ** 2 + (boxes[a, VY] - boxes[b, VY]) ** 2)
     return slip > max(WALKING, speed / 2)

@@ -24,6 +24,7 @@ SAMPLES = 9  # hits asked about in a segment; a third of them if those agree
 
 # The share of hits that seem to have moved, on what moves and on what does not (leaves, glass, edges).
 SHARE_MOVING, SHARE_STILL = 0.7, 0.06
+FULL_SCORE = 5.0  # a segment of a lower score is small enough for beams to miss it by chance
 FOR_STRUCTURE = 2.0  # log odds; of things larger than a lorry, only trams and ships move
 INDEPENDENT = 3.0  # a segment's hits share their errors, and count as no more than this many
 _FOR_MOVED = math.log(SHARE_MOVING / SHARE_STILL)
@@ -154,4 +155,5 @@ def weigh_motion(
                 if asked == SAMPLES // 3 and (still or moved == asked):
                     break
         ratio = moved * _FOR_MOVED + stayed * _FOR_STAYED
+        ratio *= min(0.25 + segment.score / FULL_SCORE, 1.0)
         segment.motion = ratio / (1.0 + (asked - 1) / INDEPENDENT) - FOR_STRUCTURE * segment.structure

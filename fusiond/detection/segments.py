@@ -12,6 +12,7 @@ LONGEST = 19.0  # m; an articulated lorry or bus
 WIDEST = 3.5  # m; a lorry with its mirrors, and a margin
 TILE = 6.0  # m; pieces are cut along a grid fixed to the world, so that they stay where they are
 LEAF, WIRE = 0.03, 0.012  # m² in a cloud and m in a scan: as likely to be litter or noise as an object
+PER_RETURN_IN_CLOUD, PER_RETURN_IN_SCAN = 1.5, 1.0  # the most odds that each return gives
 SUREST = 4.0  # log odds
 TILE_SLOTS = 1 << 10
 HOLLOW = 0.7  # m; no vehicle's outline falls back so far behind the line between its ends
@@ -82,7 +83,9 @@ def _score(returns: int, distance: float, view: Record) -> float:
     """The log odds that a cluster is an object, from how much of the view it blocks and how many beams say so."""
     width = returns * distance * view.column_step
     size = width * distance * view.row_step / LEAF if view.row_step else width / WIRE
-    return min(math.log(min(size, 2.0 * returns)), SUREST)
+    return min(
+        math.log(min(size, (PER_RETURN_IN_CLOUD if view.row_step else PER_RETURN_IN_SCAN) * returns)), SUREST
+    )
 
 
 def list_segments(

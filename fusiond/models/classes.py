@@ -11,6 +11,7 @@ UNKNOWN = 0  # its place among the classes
 
 CLASS = record(f8=" ".join(ObjectClass.model_fields) + " log_length log_width log_height")
 CLASS_FIELDS = [
+    ("outlined_at", "f8"),  # when it last took a segment
     ("class_probability", "f4"),
     ("votes", "f4"),  # for its class; these three fade together
     ("rival_votes", "f4"),
@@ -26,11 +27,12 @@ CLASS_FIELDS = [
 
 VOTES_KEPT = 0.9  # at each vote: a detector's confusions last, so old votes are little further evidence
 DOUBT = 0.25  # votes for some other class that are always assumed; one vote then gives 0.8
-MEASURED_SPREAD = 0.15  # deviation of the logarithm of a size taken from returns
+MEASURED_SPREAD = 0.08  # deviation of the logarithm of a size taken from returns
 BLUR = 0.4  # m added to sizes before they are compared, since small ones are not measured to a share
 TELLING_SIDE = 1.3  # m; a shorter side may as well be a glimpse of something else
 LIKELY = 0.5  # the probability from which a class fills in the sides that are hidden
 UNKNOWN_IF_STILL = 30.0  # most things that never move are of no class: posts, bushes, walls
+SHORTEST_PARKED = 3.0  # m; what is smaller and has never moved cannot be told from those
 
 
 def describe_class(row: Record, settings: ObjectClass) -> None:
@@ -84,6 +86,7 @@ def classify(track: Record, classes: Table, count: int, has_height: bool) -> Non
     length, width, height = math.log(length + BLUR), math.log(width + BLUR), math.log(track.height + BLUR)
     length_closed = track.length_closed > 0.5 or not from_returns
     width_closed = track.width_closed > 0.5 or not from_returns
+    flat_face = from_returns and track.seen_width < TELLING_SIDE  # so far it may as well be a wall
     best, best_weight, total = UNKNOWN, 0.0, 1e-300
     for number in range(count):
         usual = classes[number]
@@ -96,9 +99,11 @@ def classify(track: Record, classes: Table, count: int, has_height: bool) -> Non
         weight = usual.prevalence * math.exp(-0.5 * (a + b + c)) * per_a * per_b * per_c
         if track.top_speed > 0.0:
             pace = (track.top_speed / usual.speed) ** 2
-            weight /= (usual.speed * (1.0 + 0.125 * pace) ** 2) ** 2
+            weight /= usual.speed**2 * (1.0 + pace / 14.0) ** 8  # Student's t in the plane
         elif number == UNKNOWN:
             weight *= UNKNOWN_IF_STILL
+        elif usual.length < SHORTEST_PARKED or flat_face:
+            continue
         total += weight
         if weight > best_weight:
             best, best_weight = number, weight

@@ -19,19 +19,25 @@ FROM_NEAR_END = 0.3  # the far end seems seen, and yet the segment is short
 FROM_NO_END = 0.6  # anywhere within it
 SLIDE = 0.3  # and as a share of the whole box, if both ends are cut off
 
-GROWTH, SHRINKAGE = 0.5, 0.08  # gains; a vehicle turns out smaller only when seen from end to end
+GROWTH, SHRINKAGE = 0.2, 0.1  # gains; a vehicle turns out smaller only when seen from end to end
+CLOSING = 0.5  # of the belief that it has been
+FIRST_GROWTH = 0.7  # while it has not been
 PERSON = 1.3  # m; up to this size an outline changes with each step, and is about as deep as it is wide
 DEEPEST = 0.4  # m from a person's chest to their back
 HEADING_GAIN = 0.4
 HEIGHT_GAIN = 0.2
 SMALLEST = 0.1  # m; about the spacing of beams, below which a size says nothing
 SIZE_SLACK = 0.5  # m by which segments of one object differ, as limbs swing and fragments come and go
-KINEMATIC_WEIGHT = 0.1  # outlines slide, so that their positions alone are weak evidence of motion
+KINEMATIC_WEIGHT = 0.15  # outlines slide, so that their positions alone are weak evidence of motion
 MOST_KINEMATIC = 3.0
-FREE_SPACE_WEIGHT = 0.6  # successive sweeps repeat each other's evidence
-MOVING_ODDS = 0.1  # of a new segment, before its evidence
+FREE_SPACE_WEIGHT = 0.5  # successive sweeps repeat each other's evidence
 NO_NEWS = 0.3  # log odds; what moves soon shows in free space, so that no evidence is some against
 DOUBT = 0.01  # and they repeat its errors, so that certainty of motion has an end
+SLIP = 0.5  # of a vehicle's speed, by which the track of a piece of it may be off
+LIMBS = 1.0  # m/s, likewise for a walker
+RADAR_SLACK = 0.8  # m outside a box, within which a radar's track is of the same object
+UNSEEN_FOR = 0.25  # s; two sweeps of a usual lidar
+LONGEST_HALF = 7.0  # m from a piece of a lorry to its centre
 PART_SLACK = 0.2  # m outside a box, within which a segment is still a part of it
 
 
@@ -71,7 +77,7 @@ def _to_centre(
         return math.copysign(hidden, outward), (FROM_NEAR_END * hidden) ** 2
     # All that is known is that the shorter lies within the longer.
     variance = (FROM_NO_END * hidden) ** 2 + (SLIDE * whole) ** 2 * (open_ends == BOTH_OPEN)
-    room = abs(hidden) * (1.0 if open_ends == BOTH_OPEN else 0.5)
+    room = abs(hidden) * (1.0 if open_ends == BOTH_OPEN or hidden < 0.0 else 0.5)
     return min(max(expected, -room), room), variance
 
 
@@ -106,7 +112,8 @@ def likeness(detection: Record, track: Record) -> float:
     ratio = (max(detection.length, detection.width) + SIZE_SLACK) / (
         max(track.length, track.width) + SIZE_SLACK
     )
-    return float(ratio if ratio < 1.0 else 1.0 / ratio**2)
+    whole = track.length_closed > 0.5
+    return float(ratio if ratio < 1.0 else 1.0 / ratio**2 if whole else 1.0 / ratio)
 
 
 @inline
@@ -115,10 +122,10 @@ def _measured(size: float, closed: float, seen: float, open_ends: int) -> tuple[
     if seen > size:
         # What is longer than it ever was and still cut off had not been seen to its end.
         closed *= size / seen if open_ends else 1.0
-        size += GROWTH * (seen - size)
+        size += (GROWTH if closed > 0.5 else FIRST_GROWTH) * (seen - size)
     elif not open_ends or size < PERSON:
         size += SHRINKAGE * (seen - size)
-    return size, closed if open_ends else closed + GROWTH * (seen / size) ** 2 * (1.0 - closed) * (
+    return size, closed if open_ends else closed + CLOSING * (seen / size) ** 2 * (1.0 - closed) * (
         seen < 2.0 * size
     )
 
@@ -144,9 +151,6 @@ def update_box(detection: Record, track: Record, weight: float) -> tuple[float, 
     if not sized:
         box.turn_towards(track, c, s, 1.0)
         track.seen_length, track.seen_width = length, width
-        if track.hits == 1:
-            odds = MOVING_ODDS * math.exp(FREE_SPACE_WEIGHT * detection.motion)
-            track.moving = odds / (1.0 + odds)
     elif track.seen_length == 0.0:  # a detector has measured it so far
         track.seen_length, track.seen_width = track.length, track.width
         track.length_closed = track.width_closed = 1.0
@@ -163,9 +167,10 @@ def update_box(detection: Record, track: Record, weight: float) -> tuple[float, 
     track.length = max(track.seen_length, max(track.usual_length, least) * (track.length_closed < 0.5))
     track.width = max(track.seen_width, max(track.usual_width, least) * (track.width_closed < 0.5))
     track.moving = min(max(track.moving, DOUBT), 1.0 - DOUBT)
+    track.outlined_at = track.t
     track.size_weight, track.size_spread = max(track.size_weight, 1.0), 0.0
     if detection.height == detection.height:
-        gain = 1.0 if not sized else GROWTH if detection.height > track.height else HEIGHT_GAIN * weight
+        gain = 1.0 if not sized else FIRST_GROWTH if detection.height > track.height else HEIGHT_GAIN * weight
         track.height += gain * (detection.height - track.height)
         box.blend_height(track, detection.pz + 0.5 * (track.height - detection.height))
     else:
@@ -188,6 +193,9 @@ def follow_course(track: Record, c: float, s: float, certainty: float) -> None:
 def motion_ratio(detection: Record, kinematic: float) -> float:
     """The likelihood ratio for moving against still, given that of the segment's position."""
     position = KINEMATIC_WEIGHT * min(max(math.log(kinematic), -MOST_KINEMATIC), MOST_KINEMATIC)
+    ends = detection.open_ends
+    if ends & (ends - 1):  # more is open than the far side, and shadows slide over what stands still
+        position = min(position, 0.0)
     return math.exp(position + FREE_SPACE_WEIGHT * detection.motion - NO_NEWS)
 
 
@@ -196,3 +204,33 @@ def is_part(detection: Record, track: Record) -> bool:
     """Whether a segment that no track took is a further piece of this track's object."""
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
     return bool(abs(along) < 0.5 * track.length + PART_SLACK and abs(across) < 0.5 * track.width + PART_SLACK)
+
+
+@inline
+def is_outlined(track: Record) -> bool:
+    """Whether the track's box was made from segments."""
+    return bool(track.seen_length > 0.0)
+
+
+@inline
+def _is_lost_to_lidar(track: Record, t: float) -> bool:
+    return bool(not is_outlined(track) or t - track.outlined_at > UNSEEN_FOR)
+
+
+@inline
+def is_piece_of(piece: Record, whole: Record, t: float) -> bool:
+    """Whether one track follows a piece of the moving object that another follows as a whole.
+
+    The piece is the shorter part of a vehicle, or else lives on a radar's returns while no segment is left for it.
+    """
+    if _is_lost_to_lidar(whole, t) or not min(piece.moving, whole.moving) > 0.5:
+        return False
+    along, across = box.in_box_axes(whole, piece.px - whole.px, piece.py - whole.py)
+    along, across = abs(along) - 0.5 * whole.length, abs(across) - 0.5 * whole.width
+    slip, vehicle = (piece.vx - whole.vx) ** 2 + (piece.vy - whole.vy) ** 2, whole.length > PERSON
+    alike = slip < max(SLIP**2 * (whole.vx**2 + whole.vy**2), LIMBS**2)
+    if _is_lost_to_lidar(piece, t):
+        near = max(along, across) < (RADAR_SLACK if vehicle or not is_outlined(piece) else PART_SLACK)
+        return bool(near and t - piece.last_seen < UNSEEN_FOR and (alike or not is_outlined(piece)))
+    overlaps = along < 0.5 * piece.length - PART_SLACK and across < PART_SLACK
+    return bool(vehicle and alike and overlaps and whole.length > piece.length)

@@ -94,7 +94,7 @@ def test_the_cars_own_roof_is_left_out():
     for t, _, where, points, bodies in sweeps("32 beams on a car", np.arange(4, 7, 0.1)):
         found = finder.cloud(points, t, where, NO_TRACKS)
         counts.append(((abs(found["px"]) < 2.4) & (abs(found["py"]) < 1.0)).sum())
-    assert (~finder.is_ground(points[bodies == 0])).sum() > 50
+        assert (~finder.is_ground(points[bodies == 0])).sum() > 50
     assert np.mean(counts[10:]) <= 0.1
 
 
