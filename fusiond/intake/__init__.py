@@ -2,7 +2,8 @@
 
 from fusiond.intake.clouds import CloudReader
 from fusiond.intake.poses import PoseReader
-from fusiond.intake.scans import ScanReader, describe_faults
+from fusiond.intake.scans import ScanReader
+from fusiond.intake.screening import describe_faults
 from fusiond.intake.values import MAX_TIME, read_number
 
 ENVELOPE_KEYS = frozenset({"sensor", "t", "seq"})

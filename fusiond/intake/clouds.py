@@ -88,8 +88,7 @@ def read_returns(message: Mapping[str, Any]) -> Returns:
             "wrong_type", "a sensor that reports points sends lists or bins, not single returns"
         )
     if not is_empty(message.get("pz")):
-        with np.errstate(over="ignore"):
-            return _frozen(np.column_stack(_read_columns(message, ("px", "py", "pz"))))
+        return _frozen(np.column_stack(_read_columns(message, ("px", "py", "pz"))))
     x, y = _read_columns(message, ("px", "py"))
     bearings = np.nan_to_num(np.arctan2(y, x))
     order = bearings.argsort()
@@ -135,9 +134,10 @@ def _read_points(message: Mapping[str, Any]) -> NDArray[np.float32]:
         raise MessageError("bad_point_step", f"a point_step of {step:g} does not divide {len(data)} bytes")
     rows = data.reshape(-1, int(step))
     _require_within_limits(len(rows), len(data))
-    if step % 4 or rows.ctypes.data % 4:
-        rows = rows[:, :12].copy()
-    return _frozen(rows.view("<f4"))
+    if step % 4:
+        rows = rows[:, :12].view("V12").copy()
+    cloud = rows.view("<f4")
+    return _frozen(cloud if cloud.flags.aligned else rows.copy().view("<f4"))
 
 
 def _require_within_limits(points: int, size: int) -> None:
@@ -147,7 +147,8 @@ def _require_within_limits(points: int, size: int) -> None:
 
 
 def _frozen(points: NDArray[Any]) -> NDArray[np.float32]:
-    view = np.ascontiguousarray(points, np.float32).view()
+    with np.errstate(over="ignore"):
+        view = np.ascontiguousarray(points, np.float32).view()
     view.flags.writeable = False
     return view
 

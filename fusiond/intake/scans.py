@@ -1,9 +1,7 @@
 """Reads messages whose columns hold one detection a row."""
 
 import math
-import reprlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -11,13 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusiond.config.sensors import Detector, Radar
-from fusiond.intake.screening import FAULTY, describe_faults, screen
-from fusiond.intake.values import as_float, column_bytes, is_empty, is_number, packer, require_equal_lengths
+from fusiond.intake.screening import FAULTY, ROUND, describe_faults, screen
+from fusiond.intake.texts import ClassNumbers, read_labels
+from fusiond.intake.values import (
+    BINS,
+    as_float,
+    column_bytes,
+    is_empty,
+    is_number,
+    join_plain,
+    packer,
+    require_equal_lengths,
+)
 from fusiond.jit import compiled
 from fusiond.messages import ATTRIBUTES, DETECTION_COLUMNS, MAX_DETECTIONS, ROW_FAULTS, MessageError, Scan
 
 MAX_FORMS = 64  # sets of keys remembered for each sensor
-MAX_LABEL_LENGTH = 64
 _make = tuple.__new__  # a NamedTuple's own constructor costs 150 ns more
 
 
@@ -25,7 +32,7 @@ class _Form(NamedTuple):
     """How messages with one set of keys are read."""
 
     keys: tuple[str, ...]  # of the Scan's columns
-    get: Callable[[Mapping[str, Any]], tuple[Any, ...]]
+    get: Callable[[Mapping[str, Any]], Sequence[Any]]
     pack: Callable[..., bytes]  # bare numbers
     size: int
     attributes: int
@@ -47,12 +54,11 @@ class ScanReader:
     ) -> None:
         self._detector, self._slot, self._on_faults = detector, slot, on_faults
         self._measured, self._has_range = tuple(detector.columns), isinstance(detector, Radar)
-        allowed = {key for key, column in DETECTION_COLUMNS.items() if detector.kind in column.kinds}
+        kind = detector.model_dump(include={"kind"})["kind"]  # which only its subclasses declare
+        allowed = {key for key, column in DETECTION_COLUMNS.items() if kind in column.kinds}
         self.keys = frozenset({*self._measured, *allowed})
         self._attributes = [key for key in ATTRIBUTES if key in allowed and key not in self._measured]
-        self._classes = {"": math.nan} | {
-            spelling: float(n) for n, name in enumerate(class_names) for spelling in (name.casefold(), name)
-        }
+        self._classes = ClassNumbers(class_names)
         self._sends_float64 = False  # its bins have shown that
         self._forms: dict[tuple[Any, ...], _Form] = {}
         self._faults = np.zeros(MAX_DETECTIONS * (len(ATTRIBUTES) + 3), np.uint8)
@@ -61,24 +67,30 @@ class ScanReader:
     def read(self, message: Mapping[str, Any], t: float) -> Scan:
         form = self._forms.get(tuple(message)) or self._learn_form(message)
         keys, get, pack, size, attributes, sizes, classes, labelled, cartesian = form
-        values, faults = get(message), None
+        values = get(message)
+        if classes:
+            values = self._with_class_numbers(values, classes.bit_length() - 1)
         for value in values:
-            if type(value) is not float or classes:
-                if (tidied := self._without_empty_columns(message, keys, values)) is not None:
-                    return self.read(tidied, t)
-                bare, faults = False, Counter[str]() if classes else None
-                rows, whole, columns = self._join(keys, values, faults)
+            if type(value) is not float:
+                bare, whole, columns = False, True, join_plain(values, MAX_DETECTIONS)
+                if not columns:
+                    if (tidied := self._without_empty_columns(message, keys)) is not None:
+                        return self.read(tidied, t)
+                    whole, columns = _join(keys, values)
+                rows = len(columns) // (8 * len(keys))
+                if not self._sends_float64 and type(values[0]) in BINS:
+                    self._check_width(keys[0], columns, rows, min(size, 2))
                 break
         else:
             bare, rows, whole, columns = True, 1, False, pack(*values)
         found = self._screen(
             columns, rows, size, self._has_range and not cartesian, sizes, classes, self._faults
         )
-        if found and not bare and (tidied := _without_bools(message, keys, values)):
+        if found > FAULTY and not bare and (tidied := _without_bools(message, keys, found // ROUND)):
             return self.read(tidied, t)
         scan: Scan = _make(Scan, (t, self._slot, rows, size, attributes, whole, columns, ()))
-        if labelled or faults or found & FAULTY:
-            scan = self._finish(scan, message["label"] if labelled else None, faults or Counter())
+        if labelled or found & FAULTY:
+            scan = self._finish(scan, message["label"] if labelled else None, found & FAULTY)
         return self._to_polar(scan) if cartesian else scan
 
     def _learn_form(self, message: Mapping[str, Any]) -> _Form:
@@ -114,130 +126,91 @@ class ScanReader:
             self._forms[tuple(message)] = form
         return form
 
+    def _with_class_numbers(self, values: Sequence[Any], place: int) -> list[Any]:
+        values = [*values]
+        if type(column := values[place]) is str and type(values[0]) is float:
+            values[place] = self._classes[column]
+        elif not is_empty(column):
+            values[place] = self._classes.of(column)
+        return values
+
     def _without_empty_columns(
-        self, message: Mapping[str, Any], keys: tuple[str, ...], values: tuple[Any, ...]
+        self, message: Mapping[str, Any], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
         """The message with empty optional columns left out and nil as an empty list, or None."""
-        for value in values:
-            if (type(value) is not list and type(value) is not bytes) or not value:
-                break
-        else:
-            return None
         required = keys[: self._detector.required_columns]
-        absent = [key for key in keys[len(required) :] if is_empty(message[key])]
         if all(message[key] is None for key in required):
             return {**message, **{key: [] for key in required}}
-        if not absent:
-            return None
-        return {key: value for key, value in message.items() if key not in absent}
+        absent = [key for key in keys[len(required) :] if is_empty(message[key])]
+        return {key: value for key, value in message.items() if key not in absent} if absent else None
 
-    def _join(
-        self, keys: tuple[str, ...], values: tuple[Any, ...], faults: Counter[str] | None
-    ) -> tuple[int, bool, bytes]:
-        """The number of rows, whether they are a whole scan, and the columns as bytes."""
-        parts, whole, bins = [], True, 0
-        for key, value in zip(keys, values, strict=True):
-            if key == "class" and faults is not None:
-                value = self._class_numbers(value, faults)
-            elif type(value) is bytes:
-                bins += 1
-            elif type(value) is not list and is_number(value):
-                whole, value = False, [value]
-            parts.append(column_bytes(key, value, MAX_DETECTIONS))
-        if bins and not self._sends_float64:
-            self._check_width(keys[0], parts[:2])
-        require_equal_lengths(keys, parts)
-        return len(parts[0]) // 8, whole, b"".join(parts)
-
-    def _check_width(self, key: str, parts: list[bytes]) -> None:
+    def _check_width(self, key: str, columns: bytes, rows: int, measured: int) -> None:
         """Refuses bins in which each half of each float64 is a likely float32, as by chance one in 12 is."""
+        parts = [columns[8 * rows * n : 8 * rows * (n + 1)] for n in range(measured)]
         exponents = [byte & 0x7F for part in parts for byte in part[3:256:4]]  # without their last bit
+        likely = [0x3B <= exponent <= 0x45 for exponent in exponents[::2]]  # 0.002 to 8,192
         if any(0 < exponent < 0x30 or exponent > 0x50 for exponent in exponents):  # below 1e-9, above 1e10
             self._sends_float64 = True
-        elif exponents and all(0x3B <= exponent <= 0x45 for exponent in exponents[::2]):  # 0.002 to 8,192
+        elif likely and sum(likely) > 0.9 * len(likely):  # the rest may be 0
             values = abs(np.frombuffer(b"".join(parts)))
             # Few values prove little, unless as float64 they are far off as well.
             if len(values) >= 8 or ((values > 500.0) | (values < 1e-4)).any():
                 raise MessageError("wrong_type", f"{key} looks like a bin of float32; a bin holds float64")
 
-    def _class_numbers(self, column: Any, faults: Counter[str]) -> list[float]:
-        names, known = _listed("class", column), self._classes
-        try:
-            return [*map(known.__getitem__, names)]
-        except (KeyError, TypeError):
-            keys = [
-                "" if name is None else name.strip().casefold() if isinstance(name, str) else None
-                for name in names
-            ]
-        if unknown := sum(key not in known for key in keys):
-            faults["unknown_class"] = unknown
-        return [known.get(key or "", math.nan) for key in keys]
-
-    def _finish(self, scan: Scan, labels: Any, faults: Counter[str]) -> Scan:
+    def _finish(self, scan: Scan, given: Any, faulty: int) -> Scan:
         """Adds the labels, and takes out what `screen` has marked."""
-        if not is_empty(labels):
-            scan = scan._replace(labels=_read_labels(labels, scan.rows, faults))
-        marks = self._faults[: len(scan.columns) // 8]
-        if marks.any():
-            marks = marks.reshape(-1, scan.rows)
-            worst = np.where(marks[: scan.size] > 0, marks[: scan.size], 255).min(axis=0)
-            kept = worst == 255
-            marked = np.r_[worst[~kept], marks[:, kept].ravel()]
-            faults.update([*ROW_FAULTS][mark - 1] for mark in marked[marked > 0].tolist())
-            if not kept.any():  # passed on empty, it would count as a sweep that saw nothing
-                cause = [*ROW_FAULTS][np.bincount(worst).argmax() - 1]
-                raise MessageError(cause, f"no usable detection: {describe_faults(faults)}")
-            columns = np.where(marks > 0, math.nan, np.frombuffer(scan.columns).reshape(marks.shape))[:, kept]
-            scan = scan._replace(
-                rows=int(kept.sum()), columns=columns.tobytes(), labels=(*compress(scan.labels, kept),)
-            )
+        faults: dict[str, int] = {}
+        if not is_empty(given):
+            labels, bad = read_labels(given, scan.rows)
+            scan, faults = _make(Scan, (*scan[:-1], labels)), {"bad_label": bad} if bad else {}
+        if faulty:
+            scan = self._without_marked(scan, faults)
         if faults:
             self._on_faults(faults)
         return scan
 
+    def _without_marked(self, scan: Scan, faults: dict[str, int]) -> Scan:
+        marks = self._faults[: len(scan.columns) // 8].reshape(-1, scan.rows)
+        columns = np.where(marks, math.nan, np.frombuffer(scan.columns).reshape(marks.shape))
+        measured, labels, counted = marks[: scan.size], scan.labels, marks.ravel()
+        if measured.any():  # such a row counts once, under its gravest fault
+            worst = np.where(measured, measured, 255).min(axis=0)
+            kept = worst == 255
+            columns, labels = columns[:, kept], (*compress(labels, kept),)
+            counted = np.concatenate([worst[~kept], marks[:, kept].ravel()])
+        counts = zip(ROW_FAULTS, np.bincount(counted)[1:].tolist(), strict=False)
+        marked = {cause: count for cause, count in counts if count}
+        if not columns.size:  # passed on empty, it would count as a sweep that saw nothing
+            cause = max(marked, key=marked.__getitem__)
+            raise MessageError(cause, f"no usable detection: {describe_faults(marked)}")
+        faults |= marked
+        return scan._replace(rows=columns.shape[1], columns=columns.tobytes(), labels=labels)
+
     def _to_polar(self, scan: Scan) -> Scan:
         x, y = np.frombuffer(scan.columns, count=2 * scan.rows).reshape(2, -1)
-        polar = np.array([np.hypot(x, y), np.arctan2(y, x) / abs(self._detector.gains[1])])
+        rho = np.hypot(x, y)
+        if (elevation := scan.column("elevation")) is not None:  # `rho` is measured along the beam
+            rho /= np.fmax(abs(np.cos(np.nan_to_num(elevation))), 1e-3)
+        polar = np.array([rho, np.arctan2(y, x) / abs(self._detector.gains[1])])
         return scan._replace(columns=polar.tobytes() + scan.columns[polar.nbytes :])
 
 
-def _without_bools(
-    message: Mapping[str, Any], keys: tuple[str, ...], values: tuple[Any, ...]
-) -> dict[str, Any]:
-    """The message with NaN for each bool, or nothing if it has none."""
+def _join(keys: tuple[str, ...], values: Sequence[Any]) -> tuple[bool, bytes]:
+    """Whether the columns, in any form, are a whole scan and no bare numbers; and their bytes."""
+    bare = [*map(is_number, values)]
+    parts = [
+        column_bytes(key, [value] if alone else value, MAX_DETECTIONS)
+        for key, value, alone in zip(keys, values, bare, strict=True)
+    ]
+    require_equal_lengths(keys, parts)
+    return not any(bare), b"".join(parts)
+
+
+def _without_bools(message: Mapping[str, Any], keys: tuple[str, ...], suspects: int) -> dict[str, Any]:
+    """The message with NaN for each bool, or nothing if it has none. `suspects` has a bit for each key."""
     changed = {
-        key: [*map(as_float, column)]
-        for key, column in zip(keys, values, strict=True)
-        if type(column) in (list, tuple) and key != "class" and bool in map(type, column)
+        key: [*map(as_float, message[key])]
+        for n, key in enumerate(keys)
+        if suspects >> n & 1 and type(message[key]) in (list, tuple) and bool in {*map(type, message[key])}
     }
     return changed and {**message, **changed}
-
-
-def _listed(key: str, column: Any) -> list[Any]:
-    if isinstance(column, np.ndarray):
-        column = column.tolist()
-    if isinstance(column, (list, tuple)):
-        if len(column) > MAX_DETECTIONS:
-            raise MessageError("too_many_detections", f"{key} is above the limit of {MAX_DETECTIONS} rows")
-        return [*column]
-    if isinstance(column, (bytes, bytearray)):
-        return np.frombuffer(column_bytes(key, column, MAX_DETECTIONS)).tolist()  # type: ignore[no-any-return]
-    if isinstance(column, str) or is_number(column):
-        return [column]
-    raise MessageError("wrong_type", f"{key} should be text or a list, not {reprlib.repr(column)}")
-
-
-def _read_labels(column: Any, rows: int, faults: Counter[str]) -> tuple[str | int | None, ...]:
-    given = _listed("label", column)
-    if len(given) != rows:
-        raise MessageError("unequal_columns", f"columns differ in length: label has {len(given)}, not {rows}")
-    labels = tuple(map(_as_label, given))
-    if bad := labels.count(None) - given.count(None):
-        faults["bad_label"] = bad
-    return labels
-
-
-def _as_label(value: Any) -> str | int | None:
-    if isinstance(value, str):
-        return str(value) if len(value) <= MAX_LABEL_LENGTH and value.isprintable() else None
-    return int(value) if is_number(value) and abs(value) < 1 << 63 and value == int(value) else None

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 
+from fusiond.intake.texts import NO_SUCH_CLASS
 from fusiond.intake.values import MAX_VALUE
 from fusiond.jit import Table, float_at
 from fusiond.messages import ROW_FAULTS
 
 MIN_SIZE, MAX_SIZE = 1e-6, 1e3  # m; no ship is half as long as the upper limit
-NOT_FINITE, OUT_OF_RANGE, NEGATIVE_RANGE, BAD_VALUE, BAD_SIZE = range(
-    1, 6
-)  # one more than their places in ROW_FAULTS
-FAULTY, ROUND = 1, 2  # some value has a fault; some value is 0 or 1, and so may have been a bool
+# One more than their places in ROW_FAULTS.
+NOT_FINITE, OUT_OF_RANGE, NEGATIVE_RANGE, BAD_VALUE, BAD_SIZE, UNKNOWN_CLASS = range(1, 7)
+FAULTY = 1  # some value has a fault
+ROUND = 2  # shifted left by its place: some value of a column is 0 or 1, and so may have been a bool
 
 
 def describe_faults(causes: Mapping[str, int]) -> str:
@@ -23,14 +24,14 @@ def screen(
 ) -> int:
     """Marks each value with its fault, and returns the flags FAULTY and ROUND.
 
-    `sizes` and `classes` have a bit set for each column of that sort. Classes have been checked already.
+    `sizes` and `classes` have a bit set for each column of that sort.
     """
     found = 0
     for column in range(len(columns) // (8 * rows) if rows else 0):
         for n in range(column * rows, (column + 1) * rows):
             value, fault = float_at(columns, n), 0
             if classes >> column & 1:
-                value = 2.0
+                value, fault = math.nan, UNKNOWN_CLASS * (value == NO_SUCH_CLASS)
             elif sizes >> column & 1:
                 fault = 0 if MIN_SIZE <= value <= MAX_SIZE else BAD_SIZE
             elif not abs(value) <= MAX_VALUE:
@@ -38,5 +39,5 @@ def screen(
             elif column == 0 and has_range and value < 0.0:
                 fault = NEGATIVE_RANGE
             faults[n] = fault
-            found |= ROUND * (value == 0.0 or value == 1.0) | FAULTY * (fault > 0)
+            found |= (ROUND << column) * (value == 0.0 or value == 1.0) | FAULTY * (fault > 0)
     return found

@@ -3,7 +3,7 @@
 import math
 import reprlib
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +14,8 @@ from fusiond.messages import MessageError
 MAX_TIME = 1e11  # s; anything above is in a smaller unit
 MAX_VALUE = 1e8  # beyond any map, and far from overflow when squared twice
 
+BINS = (bytes, bytearray, memoryview)
+_FLOAT64 = np.dtype(np.float64)
 _NUMBERS = (float, int, np.floating, np.integer)
 
 
@@ -29,7 +31,7 @@ def is_empty(column: Any) -> bool:
     """Whether a column is nil, as Go sends an empty list, or has no rows."""
     if isinstance(column, np.ndarray):
         return not column.size
-    return column is None or (isinstance(column, (list, tuple, bytes, bytearray, memoryview)) and not column)
+    return column is None or (isinstance(column, (list, tuple, *BINS)) and not column)
 
 
 def read_number(message: Mapping[str, Any], key: str, limit: float = MAX_VALUE) -> float:
@@ -52,14 +54,39 @@ def packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count}d").pack
 
 
+def join_plain(columns: Sequence[Any], limit: int) -> bytes:
+    """The quick way for float64 columns of one length. Gives nothing where `column_bytes` is needed."""
+    rows, parts = 0, []
+    for column in columns:
+        form = type(column)
+        if form is bytes and not len(column) % 8:
+            length = len(column) // 8
+        elif form is list or (form is np.ndarray and column.dtype is _FLOAT64 and column.ndim == 1):
+            length = len(column)
+        else:
+            return b""
+        if not 0 < length <= limit or (rows and length != rows):
+            return b""
+        rows = length
+        try:
+            parts.append(
+                column if form is bytes else packer(rows)(*column) if form is list else column.tobytes()
+            )
+        except (struct.error, OverflowError):
+            return b""
+    return b"".join(parts)
+
+
 def column_bytes(key: str, column: Any, limit: int) -> bytes:
     """A list, bin or array as float64 bytes. What is no number becomes NaN, and so costs only its row."""
+    if isinstance(column, memoryview):  # its length may be in items
+        column = column.tobytes()
     listed = type(column) is list or type(column) is tuple
     if listed or (isinstance(column, np.ndarray) and column.ndim == 1):
         rows = len(column)
     elif column is None:
         raise MessageError("missing_field", f"{key} is missing")
-    elif not isinstance(column, (bytes, bytearray, memoryview)):
+    elif not isinstance(column, BINS):
         raise MessageError(
             "wrong_type", f"{key} should be a number, a list or a bin, not {reprlib.repr(column)}"
         )

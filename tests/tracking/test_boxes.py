@@ -1,13 +1,14 @@
 """Boxes, classes, heights, labels and the other optional columns."""
 
 import cmath
+import contextlib
 import math
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fusiond import Tracker, load_config
+from fusiond import ConfigError, Tracker, load_config
 from tests.tracking.world import (
     BOTH,
     LIDAR,
@@ -125,7 +126,7 @@ def test_a_users_class_gives_its_size_and_speed():
     assert judge(frames, drone, after=0.4).coverage == 1
 
 
-@pytest.mark.parametrize("kind", ["lidar", "radar", "radar in px and py"])
+@pytest.mark.parametrize("kind", ["lidar", "radar", "radar in px and py", "radar in px, py and elevation"])
 @pytest.mark.parametrize("tilt", [(0.0, 0.0), (0.15, -0.1)], ids=["level", "heeling"])
 @pytest.mark.parametrize(
     "angles", [(0, 0, 0.4), (0.1, 0.35, -1.0), (math.pi, 0.05, 0.5)], ids=["upright", "tilted", "upside down"]
@@ -151,6 +152,7 @@ def test_mounts_and_poses_in_three_dimensions(kind, tilt, angles):
                 "rho_dot": rho_dot,
             },
             "radar in px and py": {"px": x, "py": y, "pz": z, "rho_dot": rho_dot},
+            "radar in px, py and elevation": {"px": x, "py": y, "elevation": math.asin(z / rho)},
         }[kind]
         tracker.feed({"sensor": "ego", "t": t, "yaw_rate": 0, **pose})
         frame = tracker.step({"sensor": "it", "t": t, **{key: [value] for key, value in columns.items()}})
@@ -238,3 +240,15 @@ def test_a_new_track_inherits_no_label():
         {"sensors": MOVING},
     )
     assert [track["labels"] for n in (15, -1) for track in frames[n].tracks] == [{"lidar": 7}, {}]
+
+
+@pytest.mark.parametrize("later", [["drone", "forklift"], ["forklift", "drone"], ["drone"], []])
+def test_a_reload_never_gives_a_track_another_class(later):
+    tracker, messages = Tracker({"classes": {"forklift": {}}}), boxes(0, name="forklift")
+    follow(messages[:30], tracker)
+    with contextlib.suppress(ConfigError):
+        tracker.reconfigure({"classes": {name: {} for name in later}})
+    kept = "forklift" if "forklift" in tracker.config.classes else "unknown"
+    frames = [tracker.picture(), *follow(messages[30:], tracker)]
+    only_track(frames)
+    assert {frame.tracks[0]["class"] for frame in frames} <= {"forklift", kept}

@@ -100,6 +100,13 @@ def test_a_constant_score_changes_nothing(seed, score):
     assert clear_mot(scored, objects, cutoff=1, after=0.5)["mota"] >= 0.95
 
 
+@pytest.mark.parametrize(("period", "speed"), [(3.0, 8.0), (10.0, 3.0), (30.0, 1.0)])
+def test_a_slow_sensor(seed, period, speed):
+    objects = [line(30, 12 * max(period, 10) * n, speed * (n % 2), 0) for n in range(6)]
+    lidar = Sensor("lidar", period=period, detection_probability=1.0)
+    assert clear_mot(follow(observe(objects, 60 * period, [lidar], seed)), objects, cutoff=5)["mota"] >= 0.93
+
+
 @pytest.mark.parametrize("clockwise", [True, False])
 @pytest.mark.parametrize("end", [0.0, 2.0])
 def test_a_spinning_radar_places_each_return_at_its_own_time(seed, clockwise, end):
