@@ -3,8 +3,8 @@
 Each ratio is the median over interleaved rounds, with the lowest and highest in brackets.
 The exit status is 1 if a target is missed or a section could not run.
 
-The peers install themselves under ~/.cache/fusiond-peers. Also needed: g++, Eigen (libeigen3-dev), chromium,
-and the reference data in FUSIOND_DATA.
+The peers install themselves under ~/.cache/fusiond-peers. Also needed: git, g++, Eigen (libeigen3-dev),
+chromium, and the reference data in FUSIOND_DATA.
 """
 
 import argparse
@@ -18,27 +18,38 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import engine, files, page, sockets, startup, steps
+from benchmarks import bags, engine, files, page, races, sockets, startup, steps, streams, sweeps
 from benchmarks.bench import Bench
 
 SECTIONS = {
     "step": steps.kalman,
     "filter-steps": steps.unscented_and_imm,
     "particle": steps.particle,
-    "stonesoup": engine.stonesoup,
-    "traffic-100": engine.reference_scene,
-    "norfair": engine.norfair,
+    "stonesoup": races.stonesoup,
+    "traffic-100": races.reference_scene,
+    "norfair": races.norfair,
+    "compiled": races.compiled,
+    "released": races.released,
+    "maps": races.maps,
     "sizes": engine.sizes,
     "scaling": engine.scaling,
+    "singles": engine.singles,
+    "dense": engine.dense,
     "crowded": engine.crowded,
     "late": engine.late,
     "filters": engine.filters,
+    "sweeps": sweeps.patchwork,
+    "sweep-scaling": sweeps.scaling,
     "latency": sockets.latency,
     "rate": sockets.rate,
     "scans": sockets.scans,
+    "sweep-trips": streams.sweep_trips,
+    "two-lidars": streams.radar_among_lidars,
     "recording": sockets.recording,
     "client": sockets.client,
     "files": files.track_and_eval,
+    "overhead": files.overhead,
+    "bags": bags.sweeps,
     "tune": files.tune,
     "viewer": page.fluidity,
     "start": startup.warm,
@@ -75,11 +86,13 @@ def main() -> int:
         bench = Bench(arguments.seed, arguments.rounds, arguments.smoke, Path(folder))
         for name in arguments.sections or SECTIONS:
             print(f"\n{name}: {SECTIONS[name].__doc__}", flush=True)
+            begun = time.monotonic()
             try:
                 SECTIONS[name](bench)
             except Exception:  # the other sections' figures are still wanted
                 traceback.print_exc()
                 failed.append(name)
+            print(f"  ({time.monotonic() - begun:.0f} s)", flush=True)
     print(f"\n{len(bench.met)} met, {len(bench.missed)} missed, in {time.monotonic() - started:.0f} s")
     for line in [*(f"missed: {row}" for row in bench.missed), *(f"did not run: {name}" for name in failed)]:
         print(line)

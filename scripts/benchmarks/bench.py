@@ -1,6 +1,5 @@
 """Interleaved rounds, and the rows that report them."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-ROOT = Path(__file__).resolve().parents[2]
-DATA = Path(os.environ.get("FUSIOND_DATA", ROOT.parent / "shared")).resolve()
+from scripts.reference import DATA, ROOT
+
+__all__ = ["DATA", "ROOT", "Bench", "Figures"]
 
 Key = TypeVar("Key")
 Figures = NDArray[np.float64]  # one row a round

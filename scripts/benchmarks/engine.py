@@ -1,10 +1,8 @@
 """`fusiond.Tracker`, without sockets."""
 
-import json
 import multiprocessing
 import os
 import time
-from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
@@ -12,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.bench import DATA, Bench, Figures
-from benchmarks.rivals import baseline, peer
-from fusiond import Tracker, load_config
+from benchmarks.bench import Bench, Figures
+from fusiond import Tracker
 from fusiond.config import ConfigSource
 from fusiond.sim import Scene
+from fusiond.sim.street import Radar, Street
 
 Messages = list[dict[str, Any]]
 SETTLING = 1.5  # s of a scene before tracks and history have reached their steady size
@@ -44,74 +42,6 @@ def steady(seed: int, seconds: float, filter: dict[str, Any] | None = None, **se
     return float(times[[message["t"] >= scene.start + SETTLING for message in messages]].mean())
 
 
-def _from_scratch(config: ConfigSource, messages: Messages, as_dicts: bool = False) -> list[float]:
-    """What the peers report: mean seconds a scan from an empty tracker on, and the final number of tracks."""
-    means = []
-    for _ in range(9):  # a single pass is too short to time well
-        step, started = Tracker(config).step, time.perf_counter()
-        for message in messages:
-            tracks = step(message).tracks if as_dicts else step(message).table
-        means.append((time.perf_counter() - started) / len(messages))
-    return [float(np.median(means)), len(tracks)]
-
-
-def _race(
-    bench: Bench,
-    name: str,
-    rounds: int,
-    work: Callable[[int], tuple[ConfigSource, Messages]],
-    theirs: Callable[[ConfigSource, Messages], Any],
-    target: float,
-) -> None:
-    measures = {
-        "ours": lambda seed: _from_scratch(*work(seed)),
-        "dicts": lambda seed: _from_scratch(*work(seed), as_dicts=True),
-        "theirs": lambda seed: theirs(*work(seed)),
-    }
-    results = bench.interleave(rounds, measures)
-    bench.ratio(f"{name} / fusiond", results["theirs"][:, 0], results["ours"][:, 0], at_least=target)
-    bench.ratio("  with a dict a track, not one array", results["theirs"][:, 0], results["dicts"][:, 0])
-    bench.ratio("  tracks held at the end", results["theirs"][:, 1], results["ours"][:, 1], "")
-
-
-def _fresh(seed: int, **settings: Any) -> tuple[ConfigSource, Messages]:
-    scene = Scene(seed=seed, objects=100, **settings)
-    return scene.config(), messages_of(scene)
-
-
-def _race_stonesoup(
-    bench: Bench, rounds: int, work: Callable[[int], tuple[ConfigSource, Messages]], name: str, target: float
-) -> None:
-    script = str(baseline("stonesoup_gnn.py"))
-    with peer("stonesoup") as measure:
-
-        def theirs(config: ConfigSource, messages: Messages) -> Any:
-            sensors = load_config(config).model_dump(mode="json")["sensors"]
-            return measure(script=script, messages=messages, sensors=sensors)
-
-        _race(bench, f"{name}: Stone Soup", rounds, work, theirs, target)
-
-
-def stonesoup(bench: Bench) -> None:
-    """a scan of 100 objects, given as lists, beside Stone Soup"""
-    _race_stonesoup(bench, 3, partial(_fresh, duration=0.4 if bench.smoke else 5), "100 objects", 2000)
-
-
-def reference_scene(bench: Bench) -> None:
-    """the whole of the reference scene beside Stone Soup"""
-    folder = DATA / "scenes/traffic-100"
-    messages = [json.loads(line) for line in (folder / "messages.jsonl").read_text().splitlines()]
-    work = folder / "config.toml", messages[: 10 if bench.smoke else None]
-    _race_stonesoup(bench, 1, lambda seed: work, "traffic-100", 500)
-
-
-def norfair(bench: Bench) -> None:
-    """a lidar scan of 100 objects, given as lists, beside Norfair"""
-    work = partial(_fresh, duration=bench.sized(10), sensors="lidar")
-    with peer("norfair") as measure:
-        _race(bench, "100 objects: Norfair", 5, work, lambda _, messages: measure(messages=messages), 100)
-
-
 def _seconds_for(bench: Bench, objects: int) -> float:
     return bench.sized(20 if objects <= 100 else 5 if objects <= 1000 else 1)
 
@@ -132,21 +62,28 @@ def _resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _growth(scene: Scene, messages: Messages) -> int:
-    loaded = Tracker(scene.config())  # kept, so that code is not counted and no memory is there for reuse
-    step_times(loaded, messages_of(scene.model_copy(update={"objects": 1})))
-    before, tracker, peak = _resident_bytes(), Tracker(scene.config()), 0
+def _growth(config: ConfigSource, messages: Messages) -> int:
+    loaded = Tracker(config)  # kept, so that code is not counted and no memory is there for reuse
+    step_times(
+        loaded,
+        [{key: [] if isinstance(value, list | bytes) else value for key, value in messages[0].items()}],
+    )
+    before, tracker, peak = _resident_bytes(), Tracker(config), 0
     for message in messages:
         tracker.step(message)
         peak = max(peak, _resident_bytes())
     return peak - before
 
 
-def _memory(seed: int, **settings: Any) -> int:
+def _memory(config: ConfigSource, messages: Messages) -> int:
     """By how much a tracker makes a fresh process grow."""
-    scene = Scene(seed=seed, duration=SETTLING + 1, **settings)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_growth, (scene, messages_of(scene)))
+        return pool.apply(_growth, (config, messages))
+
+
+def _scene_memory(seed: int, **settings: Any) -> int:
+    scene = Scene(seed=seed, duration=SETTLING + 1, **settings)
+    return _memory(scene.config(), messages_of(scene))
 
 
 def scaling(bench: Bench) -> None:
@@ -157,7 +94,7 @@ def scaling(bench: Bench) -> None:
         times = bench.interleave(
             3, {n: partial(steady, seconds=_seconds_for(bench, n), objects=n, **settings) for n in counts}
         )
-        memory = bench.interleave(3, {n: partial(_memory, objects=n, **settings) for n in counts})
+        memory = bench.interleave(1, {n: partial(_scene_memory, objects=n, **settings) for n in counts})
         for what, figures, unit in (("time", times, "s"), ("memory", memory, "B")):
             for few, many in pairwise(counts):
                 bench.ratio(f"{sensor} {what}: {many} / {few}", figures[many], figures[few], unit, at_most=12)
@@ -169,6 +106,55 @@ def scaling(bench: Bench) -> None:
     )
     for few, many in pairwise(counts):
         bench.ratio(f"radar time, equal noise in metres: {many} / {few}", times[many], times[few])
+
+
+def singles(bench: Bench) -> None:
+    """a lidar's sweep of single detections, with ten times the objects"""
+    few, many = bench.sized(1000), bench.sized(10_000)
+
+    def sweep(objects: int, seed: int) -> float:
+        scene = Scene(seed=seed, objects=objects, sensors="lidar", form="single", duration=0.8)
+        messages = list(scene.messages())
+        times = step_times(Tracker(scene.config()), messages)
+        sweeps = np.unique([message["t"] for message in messages], return_inverse=True)[1]
+        return float(np.bincount(sweeps, times)[-3:].mean())
+
+    times = bench.interleave(2, {n: partial(sweep, n) for n in (few, many)})
+    bench.ratio(f"{many} / {few}", times[many], times[few], at_most=12)
+
+
+def _walls(kind: str, seed: int, share: int) -> tuple[ConfigSource, Messages]:
+    """Two walls of 60 m, as the detections of a sensor that is said to report objects."""
+    random, messages = np.random.default_rng(seed), []
+    for n in range(30):
+        x = random.uniform(-30, 30, 300 * share)
+        y = random.normal(random.choice([-8, 12], len(x)), 0.15)
+        polar = {"rho": np.hypot(x, y), "phi": np.arctan2(y, x), "rho_dot": random.normal(0, 0.3, len(x))}
+        columns = polar if kind == "radar" else {"px": x, "py": y}
+        messages.append({"sensor": kind, "t": n / 10, **{key: c.tobytes() for key, c in columns.items()}})
+    return None, messages
+
+
+def _radar_points(seed: int, share: int) -> tuple[ConfigSource, Messages]:
+    radar = Radar(density=share, clutter=2.0 * share)
+    street = Street(seed=seed, duration=2.5, sensors={"radar": radar})
+    return street.config(), list(street.messages())
+
+
+def dense(bench: Bench) -> None:
+    """ten times the returns: of walls, and of an imaging radar in a street"""
+    works = {f"{kind} walls": partial(_walls, kind) for kind in ("lidar", "radar")}
+    for name, work in (works | {"radar points": lambda seed, share: _radar_points(seed, 10 * share)}).items():
+
+        def cost(share: int, seed: int, work: Any = work) -> float:
+            config, messages = work(seed, share)
+            return float(step_times(Tracker(config), messages)[len(messages) // 2 :].mean())
+
+        times = bench.interleave(3, {share: partial(cost, share) for share in (1, 10)})
+        bench.ratio(f"{name}: time", times[10], times[1], at_most=12)
+    few, many = (_radar_points(bench.seed, share) for share in (10, 100))
+    bench.ratio("radar points: in a scan", len(many[1][-1]["rho"]), len(few[1][-1]["rho"]), "")
+    bench.ratio("radar points: memory", _memory(*many), _memory(*few), "B", at_most=12)
 
 
 def _variants(

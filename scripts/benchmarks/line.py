@@ -38,8 +38,10 @@ def without_collections() -> Iterator[None]:
 
 
 class Line:
-    def __init__(self, context: zmq.Context[Any], endpoints: Endpoints, topic: bytes, scene: Scene) -> None:
-        self._stream = looped(scene)
+    def __init__(
+        self, context: zmq.Context[Any], endpoints: Endpoints, topic: bytes, stream: Iterator[dict[str, Any]]
+    ) -> None:
+        self._stream = stream
         self._sender, self._receiver = context.socket(zmq.XPUB), context.socket(zmq.SUB)
         self._status = context.socket(zmq.SUB)
         self._output = endpoints.output
@@ -81,6 +83,28 @@ class Line:
             raise RuntimeError("more answers came than messages went, so the times are wrong")
         return np.array(times)
 
+    def waits(self, messages: Messages) -> Figures:
+        """Sends messages at their own pace. Gives the seconds until a picture is as new as each."""
+        payloads, clock = [msgpack.packb(message) for message in messages], time.perf_counter
+        times = np.array([message["t"] for message in messages])
+        sent: list[float] = []
+        answered: list[float] = []
+        self.drain()
+        with without_collections():
+            due = [*(times - times[0] + clock()), clock() + times[-1] - times[0] + PATIENCE_MS / 1000]
+            while len(answered) < len(messages):
+                if self._receiver.poll(max(int(1000 * (due[len(sent)] - clock())), 0) + 1):
+                    picture, now = self._receiver.recv_multipart()[1], clock()
+                    answered += [now] * (
+                        times.searchsorted(msgpack.unpackb(picture)["t"], "right") - len(answered)
+                    )
+                elif len(sent) == len(messages):
+                    raise TimeoutError("the daemon did not answer")
+                while len(sent) < len(messages) and due[len(sent)] <= clock():
+                    sent.append(clock())
+                    self._sender.send(payloads[len(sent) - 1], copy=False)
+        return np.subtract(answered, sent)
+
     def rate(self, messages: Messages, echoed: bool) -> float:
         """Messages a second, sent as fast as the answers show them dealt with, one batch ahead."""
         payloads = [msgpack.packb(message) for message in messages]
@@ -118,10 +142,10 @@ class Line:
 
 
 @contextmanager
-def line(endpoints: Endpoints, topic: bytes, scene: Scene) -> Iterator[Line]:
+def line(endpoints: Endpoints, topic: bytes, stream: Iterator[dict[str, Any]]) -> Iterator[Line]:
     context: zmq.Context[Any] = zmq.Context()
     context.sndhwm = context.rcvhwm = 0  # no limit, so that the driver itself drops nothing
     try:
-        yield Line(context, endpoints, topic, scene)
+        yield Line(context, endpoints, topic, stream)
     finally:
         context.destroy(linger=0)

@@ -9,13 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.bench import DATA, Bench
+from benchmarks.bench import DATA, ROOT, Bench
 
 REQUIREMENTS = {
     "filterpy": ["filterpy==1.4.5"],
     "norfair": ["norfair==2.3.0"],
     "particles": ["particles==0.4"],
+    "released": ["fusiond @ git+{repository}@a62817d"],
     "stonesoup": ["stonesoup==1.9.1"],
+    "trackforge": ["trackforge==0.4.0", "numpy"],
+    "visiontrack": ["visiontrack-cpp==0.1.1"],
 }
 PYTHON = "3.11"  # the Stone Soup baseline needs tomllib, and `particles` a numpy that old Pythons have
 SCRIPTS = Path(__file__).parent / "peers"
@@ -28,21 +31,26 @@ def baseline(name: str) -> Path:
     return path
 
 
-def _interpreter(name: str) -> Path:
+def _install(name: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "fusiond-peers")
     home = cache / f"{name}-{zlib.crc32(str(REQUIREMENTS[name]).encode()):08x}"
     if not (home / "ready").exists():
+        wanted = [requirement.format(repository=ROOT.as_uri()) for requirement in REQUIREMENTS[name]]
         subprocess.run(["uv", "venv", "-q", "--no-project", "--clear", "--python", PYTHON, home], check=True)
-        subprocess.run(["uv", "pip", "install", "-q", "--python", home, *REQUIREMENTS[name]], check=True)
+        subprocess.run(["uv", "pip", "install", "-q", "--python", home, *wanted], check=True)
         (home / "ready").touch()
-    return home / "bin/python"
+    return home
 
 
 @contextmanager
 def peer(name: str) -> Iterator[Callable[..., Any]]:
     """The `measure` function of peers/with_NAME.py. It times itself, and idles between calls."""
-    command = [_interpreter(name), SCRIPTS / "serve.py", f"with_{name}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    home = _install(name)
+    command = [home / "bin/python", SCRIPTS / "serve.py", f"with_{name}"]
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(home / "compiled")}
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
+    ) as process:
         assert process.stdin
         assert process.stdout
         questions, answers = process.stdin, process.stdout

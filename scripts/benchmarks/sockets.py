@@ -48,7 +48,7 @@ def _driving(
         confined(placement.program),
         program as endpoints,
         confined(placement.driver),
-        line(endpoints, topic.encode(), scene) as connection,
+        line(endpoints, topic.encode(), looped(scene)) as connection,
     ):
         connection.round_trips(connection.take(100))
         yield connection

@@ -3,15 +3,16 @@
 import subprocess
 import sys
 import time
+from typing import Any
 
 from benchmarks.bench import Bench
 from benchmarks.processes import FUSIOND, daemon, new_folder, ready
 from benchmarks.rivals import SCRIPTS
 
 
-def _daemon_start(bench: Bench, **variables: str) -> float:
+def _daemon_start(bench: Bench, tables: dict[str, Any], **variables: str) -> float:
     started = time.perf_counter()
-    with daemon(bench, {}, "ipc", **variables):
+    with daemon(bench, tables, "ipc", **variables):
         return time.perf_counter() - started
 
 
@@ -24,7 +25,7 @@ def _least_start(bench: Bench) -> float:
 
 def warm(bench: Bench) -> None:
     """start to ready with a warm cache, and what the light commands import"""
-    measures = {"ours": lambda seed: _daemon_start(bench), "least": lambda seed: _least_start(bench)}
+    measures = {"ours": lambda seed: _daemon_start(bench, {}), "least": lambda seed: _least_start(bench)}
     for fill_cache in measures.values():
         fill_cache(0)
     times = bench.interleave(5, measures)
@@ -47,7 +48,12 @@ def warm(bench: Bench) -> None:
 
 def cold(bench: Bench) -> None:
     """start to ready with a cold cache and the default filter"""
-    times = bench.interleave(
-        3, {0: lambda seed: _daemon_start(bench, NUMBA_CACHE_DIR=str(new_folder(bench)))}
-    )
-    bench.ratio("fusiond run / the allowance", times[0], 30, at_most=1)
+    points = {"sensors": {name: {"kind": name, "reports": "points"} for name in ("lidar", "radar")}}
+    for label, tables, allowance in (("objects", {}, 30), ("points", points, 45)):
+
+        def start(seed: int, tables: Any = tables) -> float:
+            return _daemon_start(bench, tables, NUMBA_CACHE_DIR=str(new_folder(bench)))
+
+        bench.ratio(
+            f"{label}: fusiond run / the allowance", bench.interleave(1, {0: start})[0], allowance, at_most=1
+        )
