@@ -1,6 +1,6 @@
 """Prints the table of docs/filters.md: each filter's accuracy and cost through the whole tracker.
 
-python scripts/filter_accuracy.py [--seeds 5] [--first-seed 0]
+python -m scripts.filter_accuracy [--seeds 5] [--first-seed 0]
 """
 
 import argparse

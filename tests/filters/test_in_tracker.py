@@ -79,11 +79,31 @@ def test_tracks_gain_the_fields_that_the_filter_has(settings, fields):
         return np.array([arm.real - 40.0, arm.imag, -0.15 * arm.imag, 0.15 * arm.real])
 
     (track,) = world.follow(world.observe([car], 8.0), {"filter": settings})[-1].to_message()["tracks"]
-    usual = {"id", "px", "py", "vx", "vy", "cov", "existence", "age", "last_seen", "sensors"}
+    usual = {"id", "px", "py", "vx", "vy", "cov", "existence", "age", "last_seen", "sensors", "labels"}
+    usual |= {"pz", "length", "width", "height", "yaw", "class", "class_probability", "moving"}
     assert track.keys() == usual | fields.keys()
     tolerances = {"turn_rate": 0.06, "ax": 0.7, "ay": 0.7, "mode_probabilities": 0.2}
     for name, value in fields.items():
         assert track[name] == pytest.approx(value, abs=tolerances[name])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("turn_rate", [0.4, 0.7])
+def test_a_sudden_manoeuvre_keeps_the_modes_of_the_imm(seed, turn_rate):
+    def car(t):
+        velocity = 12.0 * np.exp(1j * turn_rate * max(t - 4.0, 0.0))
+        place = complex(-20.0 + 12.0 * min(t, 4.0), 5.0) + (velocity - 12.0) / (1j * turn_rate)
+        return np.array([place.real, place.imag, velocity.real, velocity.imag])
+
+    frames = world.follow(world.observe([car], 8.0, seed=seed), {"filter": {"kind": "imm"}})
+    assert world.ids(frames) == {1}
+    cruising, turning = (
+        [track for frame in frames if start < frame.t < start + 2 for track in frame.tracks]
+        for start in (2, 5.5)
+    )
+    assert np.mean([track["mode_probabilities"][0] for track in cruising]) > 0.7
+    assert np.mean([track["mode_probabilities"][1] for track in turning]) > 0.8
+    assert min(track["turn_rate"] for track in turning) > 0.25 * turn_rate  # a fresh start would have 0
 
 
 def test_a_reload_may_change_a_filters_settings_but_not_what_it_stores():
