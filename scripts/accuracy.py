@@ -1,25 +1,20 @@
-"""Prints the table of docs/tracking.md: fusiond on the reference recordings, by their own scorer.
+"""Prints fusiond's accuracy on the simulated traffic and on a car's radar. scoreboard.py has the rest.
 
 python -m scripts.accuracy
 """
 
 import contextlib
 import json
-import os
-import runpy
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import numpy as np
 import tomli
 
 from fusiond import MessageError, Tracker
+from scripts.reference import DATA, program
 from tests.tracking.world import singles
 
-ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("FUSIOND_DATA", ROOT.parent / "shared"))
 SCENES = ("traffic-20", "clutter-20", "traffic-100", "moving-20")
-FERRIES = tuple(f"autoferry-{number}" for number in (2, 3, 5, 13, 16))
 
 
 def read(scene, name="messages"):
@@ -42,21 +37,14 @@ def pictures(messages, config):
         yield tracker.picture()
 
 
-def score(scene, frames, cutoff=2.0):
+def score(scene, frames):
     last_at = {frame.t: frame for frame in frames}  # the scorer reads no other
     estimates = [frame.to_message() for frame in last_at.values()]
-    result = runpy.run_path(DATA / "score.py")["score"](read(scene, "truth"), estimates, cutoff)
-    return result | {"recall": 1 - result["missed"] / result["objects"]}
+    return program("score").score(read(scene, "truth"), estimates, 2.0)
 
 
 def simulated(scene, learn_clutter=False, form=list):
     return score(scene, pictures(form(read(scene)), settings(scene, learn_clutter)))
-
-
-def ferries():
-    """`gospa_rms` and recall, a row for each recording."""
-    results = (score(name, pictures(read(name), ROOT / "config/marine.toml"), 20.0) for name in FERRIES)
-    return np.array([[result["gospa_rms"], result["recall"]] for result in results])
 
 
 def car_radar():
@@ -85,8 +73,6 @@ def main():
         given, learnt = simulated(scene), simulated(scene, learn_clutter=True)
         print(f"| {scene} | {given['errors']} | {given['gospa']} | {given['mota']} | {learnt['errors']} |")
     print("traffic-20 as single detections: MOTA", simulated("traffic-20", form=singles)["mota"])
-    results = ferries()
-    print("Autoferry gospa_rms, recall:", results.round(2).tolist(), "mean", results.mean(axis=0).round(3))
     doubles, covered = car_radar()
     print(f"comma-radar: {doubles:.2%} doubled; {len(covered)} slots, least covered {min(covered):.1%}")
 
