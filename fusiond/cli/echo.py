@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         suppress(KeyboardInterrupt),
         Receiver(endpoint, {topic, "status"}, credentials=credentials, wait=arguments.timeout) as receiver,
     ):
-        print(f"Listening to {topic} at {endpoint}", file=sys.stderr)
+        note = ", which comes only if output.rate is set" if topic == "predicted" else ""
+        print(f"Listening to {topic} at {endpoint}{note}", file=sys.stderr)
         for data in islice(_watch(receiver, topic, as_table), arguments.count and int(arguments.count)):
             message = wire.decode_output(topic, data)
             if as_table:

@@ -21,7 +21,7 @@ from fusiond.timing.staleness import Staleness
 if TYPE_CHECKING:
     from fusiond.tracker import Tracker
 
-TICK = 0.01  # s between looks at the time while no input comes
+TICK = 0.01  # s between looks at the time, while a picture may turn stale
 CHORE_INTERVAL = 0.04  # s
 PUBLISH_INTERVAL = 0.05  # s between pictures while a backlog lasts
 BURST = 0.01  # s of fusing after which the rest of a burst is a backlog
@@ -170,8 +170,11 @@ class Loop:
         if last or self._tracker.started:
             picture = self._tracker.picture()
             moved = not last or picture.t != last.t or picture.epoch != last.epoch
-            if not moved and last and last.stale:  # scans come but none is fused, as when poses have stopped
-                picture = picture._replace(stale=True)
+            # Scans may come while none is fused, as when poses have stopped. A new epoch then waits too.
+            if last and (
+                last.stale if not moved else picture.epoch != last.epoch and not self._tracker.has_fused
+            ):
+                picture, moved = last._replace(seq=picture.seq, stale=True), False
             self.picture = picture
             self._outlet.publish_picture(picture)
             now = monotonic()
@@ -192,27 +195,26 @@ class Loop:
             self._outlet.publish(b"returns", wire.returns_message(tracker.epoch, scan.t, sensor, returns))
 
     def _keep_time(self, now: float) -> float:
-        """Publishes what is due without input. Returns when more will be."""
+        """Publishes what is due without input. Returns when more may be."""
         self._outlet.look(now)
-        picture, predictor, due = self.picture, self._predictor, now + TICK
-        if not picture:
-            return due
-        if now >= self._staleness.due and not picture.stale:
-            self._turn_stale(now)
-            picture = self.picture or picture
-        if predictor and b"predicted" in self._outlet.wanted:
-            if now >= predictor.due:
-                self._outlet.publish_predicted(predictor.predict(picture, now - self._moved_by_input_at, now))
-            due = min(due, predictor.due)
-        return due
+        if self.picture and not self.picture.stale and self._is_overdue(now):
+            self.picture = self.picture._replace(seq=self._tracker.picture().seq, stale=True)
+            self._outlet.publish_picture(self.picture)
+        picture, predictor = self.picture, self._predictor
+        self._inlet.wait_at_most(TICK if picture and not picture.stale else CHORE_INTERVAL)
+        if not (picture and predictor and b"predicted" in self._outlet.wanted):
+            return now + TICK
+        if now >= predictor.due:
+            self._outlet.publish_predicted(predictor.predict(picture, now - self._moved_by_input_at, now))
+        return min(now + TICK, predictor.due)
 
-    def _turn_stale(self, now: float) -> None:
+    def _is_overdue(self, now: float) -> bool:
+        if now < self._staleness.due:
+            return False
         # After a pause of the daemon's own, what has arrived meanwhile gets a moment to move the picture.
         if self._overdue_since < self._staleness.due:
             self._overdue_since = now
-        if now - self._overdue_since >= TICK or not (self.backlog.queue or self._inlet.has_more()):
-            self.picture = self._tracker.picture()._replace(stale=True)
-            self._outlet.publish_picture(self.picture)
+        return now - self._overdue_since >= TICK or not (self.backlog.queue or self._inlet.has_more())
 
     def _log_refusal(self, error: MessageError) -> None:
         sensor, cause = error.sensor, error.cause

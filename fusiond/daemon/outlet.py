@@ -9,6 +9,7 @@ from fusiond import wire
 from fusiond.config.service import OutputConfig
 from fusiond.daemon.access import Gate
 from fusiond.daemon.laggards import CHECK_BYTES, Laggards
+from fusiond.daemon.logs import Throttle
 from fusiond.messages import TrackFrame
 
 LOOK_INTERVAL = 0.001  # s between looks, before publishing, for a first subscriber to pictures
@@ -33,6 +34,7 @@ class Outlet:
         self._picture: TrackFrame | None = None
         self._last: dict[bytes, bytes] = {}  # of the other topics
         self._prefixes: set[bytes] = set()
+        self._predicts, self._throttle = bool(settings.rate), Throttle()
         self._encoder = wire.Encoder()
         for endpoint in settings.bind:
             gate.bind(socket, endpoint)
@@ -51,6 +53,10 @@ class Outlet:
             elif change[:1] == b"\x01" and any(topic.startswith(prefix) for topic in _TOPICS):
                 self._prefixes.add(prefix)
                 self.status_requested |= b"status".startswith(prefix)
+                if prefix == b"predicted" and not self._predicts:
+                    self._throttle.warn(
+                        prefix, "no predictions", detail="a consumer wants them; set output.rate"
+                    )
             self.wanted = {topic for topic in _TOPICS if topic.startswith(tuple(self._prefixes))}
             self.wants_scans = not self.wanted.isdisjoint((b"detections", b"returns"))
         # ZeroMQ itself serves further subscribers to a topic, and other topics can wait for the loop's tick.

@@ -21,7 +21,8 @@ class Predictor:
         # Keeps to the beat, but does not make up for beats that were missed.
         self.due = self.due + self._period if now < self.due + self._period else now + self._period
         last = self._last if self._last and self._last.epoch == picture.epoch else None
-        if picture.stale:  # nothing is known of the present, so the tracks stay where they were last put
+        if picture.stale or picture.epoch != self._tracker.epoch:
+            # Nothing is known of the present, so the tracks stay where they were last put.
             frame = (last if last and last.t >= picture.t else picture)._replace(stale=True)
         else:
             t = picture.t + age

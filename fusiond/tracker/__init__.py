@@ -142,6 +142,11 @@ class Tracker:
         return max(self._timeline.fused_until, self._sequencer.epoch_start) > -math.inf
 
     @property
+    def has_fused(self) -> bool:
+        """Whether a scan has been fused in this epoch."""
+        return self._timeline.fused_until > -math.inf
+
+    @property
     def newest(self) -> float:
         """The newest time that is believed, poses' included; minus infinity before any."""
         return self._sequencer.clock.pace.newest

@@ -47,6 +47,23 @@ def test_silence_gives_the_last_picture_as_stale_and_never_an_empty_one():
         assert next_fresh(pictures)["t"] > 3.9
 
 
+@pytest.mark.parametrize("goes_on", [pose, car])
+def test_a_reset_of_the_clock_while_nothing_is_fused_empties_no_picture(goes_on):
+    tables = {"sensors": {"lidar": LIDAR, "ego": EGO}, "output": {"rate": 50.0}}
+    with Daemon(tables) as daemon, daemon.receiver(["tracks", "predicted"]) as pictures:
+        before = [message for n in range(20) for message in (pose(1000 + n / 10), car(1000 + n / 10, 1000))]
+        daemon.send([*before, *(goes_on(n / 10) for n in range(20))])
+        first = next(picture for picture in pictures if picture["t"] >= 1001.9)
+        assert daemon.status(lambda status: status["stale"])["epoch"] == first["epoch"] + 1
+        since = list(iter(lambda: pictures.receive(0), None))
+        assert all(len(picture["tracks"]) == 1 for picture in since)
+        assert since[-1]["stale"]
+        daemon.send(message for n in range(20, 40) for message in (pose(n / 10), car(n / 10)))
+        assert (
+            max(picture["t"] for picture in islice(pictures, 60) if picture["epoch"] > first["epoch"]) < 100
+        )
+
+
 def test_slow_input_does_not_flicker():
     with Daemon() as daemon, daemon.receiver() as pictures, daemon.sender() as sender:
         for n in range(8):
