@@ -93,6 +93,7 @@ def overload(
         f"current again {recovery * 1e3:.0f} ms after the flood": recovery < 1.0,
         f"sent {sent}, received {status['received']} = {status['fused']} fused + {refused} refused + "
         f"{status['shed']} shed": sent == status["received"] == status["fused"] + refused + status["shed"],
+        "the flood outran the engine": status["shed"] > 0,
         f"lidar: {spared['fused']} of {spared['received']} fused": spared["fused"] == spared["received"],
     }
     typical, worst = np.percentile(ages, [50, 100]) * 1e3

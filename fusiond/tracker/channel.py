@@ -24,7 +24,7 @@ class Channel:
     seq: int | None = None
 
     def count_lost(self, seq: Any) -> None:
-        if not isinstance(seq, (int, float, np.integer)) or not abs(seq) < 1e19:
+        if not isinstance(seq, (int, float, np.integer)) or not -1e19 < seq < 1e19:
             return
         report, step = self.source.report, 1 if self.seq is None else int(seq) - self.seq
         if step < 0 and step > -MAX_OVERTAKEN and seq > 1:
