@@ -67,6 +67,21 @@ def search_reach(sensor: Record, track: Record) -> float:
 
 
 @inline
+def is_outranked(sensor: Record, track: Record) -> bool:
+    """Whether this sensor's raw returns may only refine a track, as a sensor that resolves objects keeps it."""
+    return bool(sensor.reports == RETURNS and track.resolved_lately > 0)
+
+
+@inline
+def should_have_returned(sensor: Record, track: Record, view: Record) -> bool:
+    """Whether a miss by a radar's raw returns speaks against a track: it was in the clear, and not still."""
+    if sensor.reports != RETURNS or view.occlusion > 1 or not track.regular >> sensor.slot & 1:
+        return False
+    rate = track.moving * (track.vx * (track.px - sensor.x) + track.vy * (track.py - sensor.y)) / view.range
+    return bool(rate * rate > returns.SLOW_GATE**2 * sensor.noise2)
+
+
+@inline
 def likeness(sensor: Record, detection: Record, track: Record) -> float:
     """The likelihood ratio of all that a detection says besides its measurement."""
     if not sensor.attributes:
@@ -96,6 +111,8 @@ def follow_course(sensor: Record, track: Record, c: float, s: float, certainty: 
 @inline
 def motion_ratio(sensor: Record, detection: Record, kinematic: float) -> float:
     """The likelihood ratio for moving against still, given that of the measurement."""
+    if sensor.reports == RETURNS:
+        return min(kinematic, returns.MOST_MOTION_RATIO)
     return outline.motion_ratio(detection, kinematic) if sensor.reports == OUTLINES else kinematic
 
 
@@ -106,4 +123,5 @@ def is_part(sensor: Record, detection: Record, track: Record) -> bool:
         return outline.is_part(detection, track)
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
     half_length, half_width = box.core(track)
-    return bool(abs(along) < half_length and abs(across) < half_width)
+    slack = 0.0 if box.is_sized(track) else lidar.DOUBLE_GATE * (detection.noise0 + detection.noise1) ** 0.5
+    return bool((along / (half_length + slack)) ** 2 + (across / (half_width + slack)) ** 2 < 1.0)

@@ -11,6 +11,7 @@ SIZE_ERROR = 0.2  # deviation of the relative difference between a box's sides a
 OTHER_SIZE = 0.02  # share of boxes that have nothing to do with their object's size
 OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, against one that it has
 OTHER_HEADING, FLIPPED = 0.1, 0.3  # likelihoods of a box turned by a right angle, and by two
+DOUBLE_GATE = 1.0  # deviations, beyond a body, within which a second point is a double of the first
 LIKENESS = 2.0  # how much likelier an object's own box is to match it than a box at random
 
 

@@ -9,8 +9,8 @@ from fusiond.models.measurement import CUSTOM, LIDAR, to_tracks_frame
 from fusiond.sensors import doppler
 from fusiond.sensors.view import delay_at, levelled
 
-_NAMES = "score pz length width height yaw class vx vy std_px std_py elevation rcs open_ends motion".split()  # noqa: SIM905
-SCORE, PZ, LENGTH, WIDTH, HEIGHT, YAW, CLASS, VX, VY, STD_PX, STD_PY, ELEVATION, RCS, OPEN_ENDS, MOTION = map(
+_NAMES = "score pz length width height yaw class vx vy std_px std_py elevation open_ends motion".split()  # noqa: SIM905
+SCORE, PZ, LENGTH, WIDTH, HEIGHT, YAW, CLASS, VX, VY, STD_PX, STD_PY, ELEVATION, OPEN_ENDS, MOTION = map(
     ATTRIBUTES.index, _NAMES
 )
 
@@ -41,7 +41,6 @@ def _read_attributes(sensor: Record, detection: Record, columns: bytes, rows: in
     detection.length = _attribute(sensor, columns, rows, row, LENGTH)
     detection.width = _attribute(sensor, columns, rows, row, WIDTH)
     detection.height = _attribute(sensor, columns, rows, row, HEIGHT)
-    detection.rcs = _attribute(sensor, columns, rows, row, RCS)
     detection.open_ends = int(_or(_attribute(sensor, columns, rows, row, OPEN_ENDS), 0.0))
     detection.motion = _or(_attribute(sensor, columns, rows, row, MOTION), 0.0)
     yaw = _attribute(sensor, columns, rows, row, YAW)
@@ -61,7 +60,7 @@ def read(sensor: Record, detection: Record, columns: bytes, rows: int, row: int)
     z2 = float_at(columns, 2 * rows + row) * sensor.gain2 if sensor.size > 2 else 0.0
     detection.row, detection.returns, detection.still, detection.class_number = row, 1.0, 0, -1
     detection.noise0, detection.noise1, detection.noise2 = sensor.noise0, sensor.noise1, sensor.noise2
-    detection.score = detection.length = detection.width = detection.height = detection.rcs = math.nan
+    detection.score = detection.length = detection.width = detection.height = math.nan
     detection.heading_x = detection.vx = detection.pz = math.nan
     if sensor.attributes:
         _read_attributes(sensor, detection, columns, rows, row)

@@ -73,7 +73,7 @@ DETECTION = record(
     ("doppler", "f8"),  # m/s along the beam, without the sensor's own motion
     ("doppler_variance", "f8"),  # with the error in that motion
     f8="z0 z1 z2 noise0 noise1 noise2 x y range bearing beam_x beam_y delay"
-    " score pz length width height heading_x heading_y vx vy motion rcs",
+    " score pz length width height heading_x heading_y vx vy motion",
 )
 
 EDGE = record(f8="x0 y0 x1 y1", i8="closes")  # `closes` marks a polygon's last edge

@@ -10,11 +10,17 @@ from fusiond.sensors import doppler
 from fusiond.sensors.view import polar
 
 # Chosen on the even nuScenes scenes and the simulated street:
-STILL_GATE = 2.0  # deviations of Doppler within which a return may be of the still world
-LINK = 1.0  # in widths of the default class: returns this close together are of one object
+STILL_GATE = 2.5  # deviations of Doppler within which a return may be of the still world
+LINK = 2.0  # in widths of the default class: returns this close together are of one object
 LINK_NOISE = 1.0  # and deviations of their positions besides
 LINK_DOPPLER = 3.0  # deviations
-PER_DECIBEL = 0.05  # of `rcs`, in a cluster's score; that is the logarithm of its number of returns otherwise
+# A cluster's score is the logarithm of its number of returns. Ghosts have few, and come and go.
+SLOPE = 5.0  # log odds of being real, for each unit of score
+NEUTRAL_SHARE, NEUTRAL_OFFSET = 0.7, -0.3  # the neutral score: this share of the tracked objects', and this
+PRIOR_SCORE, PRIOR_CLUSTERS = 1.0, 5.0  # the tracked objects' score until it is known, and what that is worth
+MOST_MOTION_RATIO = 10.0  # for one cluster, which may be a passer-by's or a ghost's
+MISS_GAIN = 0.1  # towards the least confidence
+SLOW_GATE, SLOW_PENALTY = 6.0, 2.0  # deviations of Doppler within which it may be the still world's; log odds
 
 
 @inline
@@ -63,7 +69,6 @@ def cluster(sensor: Record, detections: Table, count: int, index: Record, width:
             gain = 1.0 / root.returns
             root.x, root.y = root.x + gain * (member.x - root.x), root.y + gain * (member.y - root.y)
             root.doppler += gain * doppler.unfold(sensor, member.doppler - root.doppler)
-            root.rcs = max(root.rcs, member.rcs)
     kept = 0
     for n in range(count):
         detection = detections[n]
@@ -75,9 +80,13 @@ def cluster(sensor: Record, detections: Table, count: int, index: Record, width:
             per_metre = 1.0 / max(detection.range, 1e-300)
             detection.beam_x, detection.beam_y = (x - sensor.x) * per_metre, (y - sensor.y) * per_metre
             detection.z2 = detection.doppler - sensor.vx * detection.beam_x - sensor.vy * detection.beam_y
-        strength = detection.rcs if detection.rcs == detection.rcs else 0.0
-        if detection.score != detection.score:
-            detection.score = math.log(detection.returns) + PER_DECIBEL * strength
+        detection.score = math.log(detection.returns)
         detections[kept] = detection
         kept += 1
     return kept
+
+
+@inline
+def doubt(detection: Record) -> float:
+    """Log odds against a cluster, for being so slow that a wrong bearing could explain its Doppler."""
+    return SLOW_PENALTY * max(1.0 - detection.doppler**2 / (SLOW_GATE**2 * detection.doppler_variance), 0.0)

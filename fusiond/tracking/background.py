@@ -9,7 +9,7 @@ import math
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.models.student import line_density
-from fusiond.sensors import interface
+from fusiond.sensors import interface, returns
 from fusiond.sensors.reading import read
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
@@ -61,7 +61,9 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int) -> int:
 def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Record, usual: Record) -> float:
     """New objects per square metre and sweep."""
     ring, scene = detection.cell // SECTORS, tables.scene
-    turnover = min(scene.leave_rate * memory.period / usual.persistence, 1.0)
+    turnover = min(
+        max(scene.leave_rate, 1.0 / tables.settings.mean_lifetime) * memory.period / usual.persistence, 1.0
+    )
     share = memory.all_rings[ring] / memory.all_count
     prior = (scene.confirmed + USUAL_POPULATION) * turnover * share + 1e-300
     in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)
@@ -93,6 +95,8 @@ def read_scores(tables: Tables, sensor: Record, detections: int) -> None:
             detection.evidence = (
                 scale.trust * evidence * (1.0 if sensor.reports == OBJECTS else RETURNS_EVIDENCE)
             )
+        if sensor.reports == RETURNS and sensor.has_doppler:
+            detection.confidence -= returns.doubt(detection)
         inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
         detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
 

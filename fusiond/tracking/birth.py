@@ -16,9 +16,10 @@ from fusiond.sensors.records import OBJECTS, RETURNS
 from fusiond.tracking import clutter, manoeuvres, multipath, parts, population, scores, standstill, updating
 from fusiond.tracking.background import FIRST_SHARE, is_first_sweep
 from fusiond.tracking.description import describe
-from fusiond.tracking.existence import ESTABLISHED_HITS, is_confirmed
+from fusiond.tracking.existence import ESTABLISHED_EXISTENCE, ESTABLISHED_HITS, is_confirmed
 from fusiond.tracking.likelihood import doppler_fault
 from fusiond.tracking.tables import Tables
+from fusiond.tracking.visibility import await_look
 
 LEAST_UNEXPLAINED = 0.1
 FLOOR_SHARE = 0.03  # of its first existence: a new track outlives one miss but not two
@@ -31,14 +32,14 @@ SIDEWAYS = 0.06  # variance of a long object's velocity across its heading, over
 def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: float) -> None:
     """All that a new track is, but for its Gaussian and its existence."""
     track.serial, track.hits, track.id, track.resolved_hits = tables.scene.next_serial, 1, 0, sensor.resolves
-    track.t = track.born = track.last_seen = t
+    track.t = track.resolved_at = track.born = track.last_seen = t
     track.confirmed_at, track.moving = math.inf, 0.0
     track.px = track.still_x = track.first_x = detection.x
     track.py = track.still_y = track.first_y = detection.y
     track.vx = track.vy = track.p23 = 0.0
     track.p22 = track.p33 = 1.0
     track.sensors = track.regular = track.swept = 1 << sensor.slot
-    track.first_slot = track.last_slot = track.refuter = sensor.slot
+    track.first_slot = track.resolver = track.last_slot = track.refuter = sensor.slot
     track.first_cell, track.first_count, track.unrefuted = detection.cell, 0.0, 1.0
     track.scored = detection.scored
     track.confidence = detection.confidence * (scores.FIRST_GAIN if track.scored else 1.0)
@@ -47,6 +48,7 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
         0.0
     )
     track.votes = track.rival_votes = track.all_votes = track.top_speed = 0.0
+    track.established, track.resolved_lately, track.sweep_returns = 0, sensor.resolves, detection.returns
     track.exit_zone = track.occlusions = track.close_checks = track.corroborated = track.fused_returns = (
         track.has_height
     ) = 0
@@ -125,6 +127,7 @@ def start_track(
     track.moving = population.moving_share(tables, track.class_number)
     if sensor.reports == RETURNS:
         parts.assume_scatter(track)
+        await_look(tables, track)
     x, P = _first_gaussian(tables, track, sensor, detection)
     write_gaussian(track, x, P)
     manoeuvres.set_agility(tables, track)
@@ -146,10 +149,11 @@ def confirm_if_due(tables: Tables, track: Record) -> None:
     """Comes after each hit. A track that has lasted also shows where objects are born, and was no clutter."""
     if not is_confirmed(track) and track.existence * track.real >= tables.settings.confirm:
         confirm(track, tables.scene)
-    if is_confirmed(track) and track.hits == population.CENSUS_HITS:
+    if track.established and track.hits == population.CENSUS_HITS:
         population.count(tables, track)
-    if is_confirmed(track) and track.hits >= ESTABLISHED_HITS and track.floor > 0.0:
-        memory, track.floor = tables.memories[track.first_slot], 0.0
+    lasted = track.hits >= ESTABLISHED_HITS and track.existence > ESTABLISHED_EXISTENCE
+    if lasted and is_confirmed(track) and not track.established:
+        memory, track.floor, track.established = tables.memories[track.first_slot], 0.0, 1
         clutter.take_back(tables.sensors[track.first_slot], memory, track)
         if track.first_count > 0.0 and track.born > memory.settled_at:
             clutter.add(memory.births, track.first_cell, 1.0)
@@ -158,6 +162,9 @@ def confirm_if_due(tables: Tables, track: Record) -> None:
 @kernel
 def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Record) -> int:
     """The row of a track whose object the detection lies on, or -1. It may have started in this very scan."""
+    owner = detection.owner
+    if owner >= 0:  # it has shared a track's probability with a double of itself
+        return int(owner) if is_confirmed(tables.tracks[owner]) and detection.explained > 0.3 else -1
     if detection.host >= 0:
         row = tables.views[detection.host].row
         if parts.covers(tables, sensor, tables.tracks[row], detection):
@@ -186,9 +193,9 @@ def use_leftovers(
         detection, row = tables.detections[n], -1
         unexplained = 1.0 - detection.explained
         if unexplained > LEAST_UNEXPLAINED and can_place(sensor) and not detection.still:
-            host = _find_host(tables, sensor, index, detection) if detection.owner < 0 else -1
+            host = _find_host(tables, sensor, index, detection)
             if host >= 0:
-                if unexplained > 0.5:
+                if detection.owner < 0:
                     parts.absorb(filter, tables, host, sensor, detection)
                 if is_confirmed(tables.tracks[host]):
                     memory.associated += detection.returns

@@ -11,6 +11,7 @@ from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.models.student import PLANE_DOF
 from fusiond.sensors import doppler, interface
+from fusiond.sensors.records import RETURNS
 from fusiond.tracking import (
     birth,
     existence,
@@ -28,7 +29,8 @@ from fusiond.tracking.likelihood import Innovation, distance_of, doppler_fault, 
 from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
-TENTATIVE_SHARE = 0.5  # of a young track's detections, those not counted as clutter; it may live off clutter
+YOUNG_SHARE = 1.0
+OUTLIER = 2.5  # squared distance above which a detection's noise is taken for larger
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
 NOISE_PRIOR, NOISE_MEMORY = 10.0, 300.0  # innovations that the configured noise is worth, and that are kept
 LEAST_NOISE, MOST_NOISE = 1.0, 25.0  # times the configured variance
@@ -99,7 +101,7 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
     if can_place(sensor):
         distance *= 1.0 - manoeuvres.note(tables, track, view, y, weight, settled and not y.extended)
     if track.hits > 2 and not weighs_outliers(filter):  # a young track's tail is that of the speed's prior
-        inflation = max((PLANE_DOF + distance) / (PLANE_DOF + 4.0), 1.0)
+        inflation = max((PLANE_DOF + distance) / (PLANE_DOF + OUTLIER), 1.0)
     updating.fuse(filter, tables, view.row, sensor, detection, weight, inflation, rate)
     if pair.usual > 0.5:
         variance = population.speed_variance(tables, track.class_number) / pair.usual
@@ -120,9 +122,19 @@ def _take(
     if not (track.corroborated or detection.still) and sensor.kind != tables.sensors[track.first_slot].kind:
         track.corroborated = visibility.is_regular(track, sensor)
         scores.reassess(track)
-    scores.weigh(track, detection, detection.scored > 0, weight)
-    if track.hits >= existence.ESTABLISHED_HITS:
-        scores.note(memory.tracked_scores, detection, weight * (1 - detection.still))
+    visibility.forget_the_silent(tables, track)
+    if not interface.is_outranked(sensor, track):
+        if (
+            sensor.resolves
+            and track.resolved_hits == 1
+            and tables.sensors[track.first_slot].reports == RETURNS
+        ):
+            track.confidence, track.scored = scores.FIRST_GAIN * detection.confidence, 0
+            scores.reassess(track)
+        scores.weigh(track, detection, detection.scored > 0, weight)
+    if track.hits >= existence.ESTABLISHED_HITS and not detection.still:
+        scores.note(memory.tracked_scores, detection, weight * track.real * detection.returns)
+        scores.note(memory.false_scores, detection, weight * scores.RECURRING_WEIGHT * (1.0 - track.real))
     memory.associated += existence.is_confirmed(track) * detection.returns
     birth.confirm_if_due(tables, track)
 
@@ -136,9 +148,10 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
         for k in range(view.first, view.last):
             detection = tables.detections[pairs[k].detection]
             detection.explained += pairs[k].probability
-            detection.accounted += pairs[k].probability * (
-                1.0 if existence.is_confirmed(track) or track.hits > 3 else TENTATIVE_SHARE
-            )
+            # A young track may be living off clutter; if it lasts, what was counted is taken back.
+            accounted = pairs[k].probability * (1.0 if track.established else YOUNG_SHARE * track.existence)
+            detection.accounted += accounted
+            track.first_count += (pairs[k].probability - accounted) * (sensor.slot == track.first_slot)
         best, detected = likeliest(view, pairs)
         # Likelier to have been detected than to be there unseen?
         hit = detected * (1.0 - track.existence * seen) > (1.0 - detected) * track.existence * (1.0 - seen)
@@ -148,6 +161,10 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
             continue
         elif view.in_view:
             visibility.note_miss(sensor, memory, track, view)
+            if interface.should_have_returned(sensor, track, view):
+                scores.weigh_silence(track)
+        else:
+            visibility.note_no_look(sensor, track)
         existence.weigh(track, seen, detected)
         if best < 0:
             continue

@@ -100,6 +100,7 @@ class Engine:
             max_tracks=self.capacity,
             single_object=tracker.single_object,
             default_class=class_names.index(tracker.default_class),
+            slots=len(slots),
             class_count=len(class_names),
             max_coast=tracker.max_coast,
             mean_lifetime=tracker.mean_lifetime,

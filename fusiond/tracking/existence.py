@@ -10,7 +10,8 @@ from fusiond.tracking.tables import Tables
 
 GONE = 0.1  # existence below which a track that was crossing the edge of coverage counts as having left
 LOST = 0.01  # below this existence a confirmed track takes no detections, and waits to be found again
-ESTABLISHED_HITS = 5  # a track with fewer is too vague to be known again, or to learn from
+# A track is learnt from only once it has had so many hits, and such an existence, or clutter would teach too.
+ESTABLISHED_HITS, ESTABLISHED_EXISTENCE = 5, 0.995
 COAST_SWEEPS = 2.5  # a slow sensor's tracks coast for this many of its sweeps
 PRIOR_DEATHS = 2.0  # that `mean_lifetime` is worth
 REMEMBERED_DEATHS = 200.0
@@ -23,7 +24,7 @@ def is_confirmed(track: Record) -> bool:
 
 @inline
 def is_established(track: Record) -> bool:
-    return bool(is_confirmed(track) and track.hits >= ESTABLISHED_HITS)
+    return bool(track.established)
 
 
 @inline
@@ -91,6 +92,11 @@ def retire(tables: Tables, t: float) -> None:
         if not is_current(track, settings, tables.memories, t):
             scene.deaths += is_established(track) and 0.0 < track.existence < 0.5 and not track.exit_zone
             continue
+        if (
+            track.resolved_lately
+            and t - track.resolved_at > COAST_SWEEPS * tables.memories[track.resolver].period > 0.0
+        ):
+            track.resolved_lately = 0
         if track.exit_zone > 0 and track.existence < GONE:  # counted at once, and only once
             tables.memories[track.exit_slot].exits[track.exit_zone] += 1.0
             track.exit_zone = -1

@@ -9,8 +9,8 @@ from fusiond.sensors.records import SECTORS
 
 INSIDE, NEAR_EDGE, PAST_EDGE, PAST_ALL = range(4)  # the last is further than it has seen on any bearing
 # Chosen on the first half of the crowd and on traffic-20:
-MARGIN = 0.05  # of the range
-LOOKS_AHEAD = 2.0  # periods
+MARGIN = 0.08  # of the range
+LOOKS_AHEAD = 1.0  # periods
 EDGE_KEPT = 0.9998  # each sweep, so that one stray track does not fix the edge for ever
 PRIOR_CHANCE, PRIOR_LOOKS = 0.02, 10.0
 REMEMBERED_LOOKS = 1000.0

@@ -16,6 +16,7 @@ from fusiond.tracking.likelihood import doppler_fault, likelihood
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 
 GATE, TENTATIVE_GATE = 8.0, 6.0  # deviations; a Student-t tail beyond them holds 0.06% and 0.3%
+SURE = 0.9  # a track less likely to be real takes no returns of the still world, lest it live off them
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
 MAX_WEIGHT = 1e12  # beyond this, sums of weights lose the small ones
@@ -95,6 +96,7 @@ def look_at_tracks(
     for n in range(count):
         view = tables.views[n]
         visibility.assess(sensor, memory, tables.tracks[view.row], view)
+        view.in_view &= not interface.is_outranked(sensor, tables.tracks[view.row])  # so that no miss counts
     return count
 
 
@@ -132,11 +134,12 @@ def find_candidates(
         track, first, heaviest = tables.tracks[view.row], last, 0.0
         taken = not whole and just_seen(track, sensor, t)
         hosts, fault = taken or track.existence > 0.5, doppler_fault(memory, track)
+        takes_still = track.established and track.real > SURE and not interface.is_outranked(sensor, track)
         odds = view.seen / (1.0 - track.existence * view.seen * view.in_view)
         for k in range(grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)):
             number = tables.spatial.found[k]
             detection = detections[number]
-            if detection.still and not is_confirmed(track):
+            if detection.still and not takes_still:
                 continue
             density, motion_ratio, usual, doppler_right = likelihood(sensor, view, track, detection, fault)
             distance = (detection.x - track.px) ** 2 + (detection.y - track.py) ** 2

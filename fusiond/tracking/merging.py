@@ -97,7 +97,7 @@ def _resume(tables: Tables, senior_row: int, junior_row: int) -> None:
     """The older track goes on from the newer one's estimate."""
     senior, junior = tables.tracks[senior_row], tables.tracks[junior_row]
     sensor, memory = tables.sensors[junior.first_slot], tables.memories[junior.first_slot]
-    if visibility.is_regular(senior, sensor) and memory.period > 0.0 and senior.floor == 0.0:
+    if visibility.is_regular(senior, sensor) and memory.period > 0.0 and senior.established:
         misses = int(min((junior.born - senior.last_seen) / memory.period - 0.5, visibility.MOST_MISSES))
         visibility.learn_gap(sensor, memory, senior, junior.first_cell // SECTORS, misses)
     junior.serial, junior.id, junior.born, junior.confirmed_at = (
@@ -108,6 +108,7 @@ def _resume(tables: Tables, senior_row: int, junior_row: int) -> None:
     )
     junior.sensors |= senior.sensors
     junior.hits, junior.floor = junior.hits + senior.hits, senior.floor
+    junior.established = senior.established
     junior.resolved_hits += senior.resolved_hits
     junior.first_x, junior.first_y = senior.first_x, senior.first_y
     tables.tracks[senior_row] = junior

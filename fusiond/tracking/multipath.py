@@ -13,12 +13,12 @@ from fusiond.tracking.tables import BEARINGS, Tables
 
 BEHIND = 2  # the row of `Tables.shadows`
 # Chosen on the even ferry scenes:
-LEAST_ANGLE = 0.06  # rad that half of an object must span; the echo of a smaller one is too faint
+LEAST_ANGLE = 0.09  # rad that half of an object must span; the echo of a smaller one is too faint
 BEARING_GATE = 2.5  # deviations
 SIZE_GATE = 0.5  # of its reach
 RANGE_RATIO = 1.5  # of a ghost's to its object's, at the least
 PRIOR_COUNT = 2.0  # false detections, spread evenly
-PENALTY = 8.0  # log odds against being real, for each e-fold by which clutter is denser in shadows
+PENALTY = 16.0  # log odds against being real, for each e-fold by which clutter is denser in shadows
 BY_CHANCE = 1.5  # such a factor says nothing
 
 

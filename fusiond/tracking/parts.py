@@ -8,7 +8,7 @@ from fusiond.models import box
 from fusiond.models.algebra import Ellipse, plane_distance
 from fusiond.sensors import doppler, interface
 from fusiond.sensors.records import RETURNS
-from fusiond.tracking import updating
+from fusiond.tracking import scores, updating
 from fusiond.tracking.tables import Tables
 
 RETURNS_GAIN = 0.15  # of the running number of extra returns
@@ -64,7 +64,7 @@ def _note_scatter(track: Record, detection: Record) -> None:
 def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
     if sensor.resolves:
         return
-    track.fused_returns = 0
+    track.fused_returns, track.sweep_returns = 0, detection.returns
     track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
     if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL:
         if track.scatter_along > 0.0:
@@ -111,6 +111,8 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
     if not _moves_with(sensor, track, detection):
         return
     track.fused_returns += 1
+    if sensor.reports == RETURNS and not interface.is_outranked(sensor, track):
+        scores.weigh_further_returns(track, detection)
     track.extra_returns += RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
     if track.extra_returns > HABITUAL and track.scatter_along == 0.0:
         assume_scatter(track)

@@ -8,7 +8,7 @@ from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
 
 # A coasting track is withheld once its deviation is so many times that after its last hit, plus its width.
-VAGUE, VAGUE_WIDTHS = 3.0, 0.5
+VAGUE, VAGUE_WIDTHS = 3.0, 1.0
 
 
 @inline

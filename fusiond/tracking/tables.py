@@ -45,6 +45,7 @@ TRACK = record(
     ("born", "f8"),
     ("confirmed_at", "f8"),  # infinite while tentative
     ("last_seen", "f8"),
+    ("resolved_at", "f8"),
     ("still_x", "f8"),  # where it is if it stands still
     ("still_y", "f8"),
     ("first_x", "f8"),  # its first detection
@@ -64,7 +65,8 @@ TRACK = record(
     ("drift_y", "f4"),
     ("doppler_fault", "f4"),  # running share of its range rates that were wrong
     ("extra_returns", "f4"),  # running mean, for each sweep
-    ("first_count", "f4"),  # how much its first detection counted as clutter
+    ("sweep_returns", "f4"),  # points, in its last sweep
+    ("first_count", "f4"),  # how much its first detections counted as clutter
     ("persistence", "f4"),  # of its class
     ("clear_hits", "f4"),  # where no echo would be, less those where one would
     ("occlusions", "i4"),  # at its last misses, two bits each
@@ -78,6 +80,9 @@ TRACK = record(
     ("exit_zone", "i1"),  # at the first of its present misses, and whose
     ("exit_slot", "i1"),
     ("refuter", "i1"),  # the slot that `unrefuted` is from
+    ("established", "i1"),  # it has lasted, and is beyond doubt; see existence.py
+    ("resolved_lately", "i1"),  # a sensor that resolves objects has seen it within its last few sweeps
+    ("resolver", "i1"),  # that sensor
     ("scored", "i1"),  # its confidence comes from a detector's scores
     ("corroborated", "i1"),  # sensors of two kinds have seen it
     ("fused_returns", "i1"),  # extra ones, in its last sweep
@@ -140,7 +145,7 @@ MEMORY = record(
 
 SETTINGS = record(
     ("next_id", "i8"),  # here because a rewind must not take it back
-    i8="single_object max_tracks default_class class_count",
+    i8="single_object max_tracks default_class class_count slots",
     f8="max_coast mean_lifetime confirm publish accel_density accel_variance",
 )
 SHIFT = record(f8="x y yaw cos sin")  # from the engine's frame to that of the poses

@@ -13,7 +13,7 @@ from fusiond.tracking import standstill
 from fusiond.tracking.tables import Tables
 
 CHECKED_HITS = 12  # up to which a track's velocity is checked against its positions alone
-DOUBTFUL = 0.15  # share of wrong range rates above which each must agree with a speed known from positions
+DOUBTFUL = 0.2  # share of wrong range rates above which each must agree with a speed known from positions
 DOPPLER_FAULT_GAIN = 0.2
 REMEMBERED_CHECKS = 500.0
 
@@ -146,7 +146,12 @@ def overrule_doppler(
     """Starts a young track afresh if its positions contradict the speed that Doppler gave it."""
     track, c, s = tables.tracks[row], detection.beam_x, detection.beam_y
     span, (dx, dy, xx, xy, yy) = track.t - track.born, interface.offset(sensor, detection, track)
-    if track.hits > CHECKED_HITS or track.doppler_fault > 0.5 or not span > 0.0:
+    if (
+        track.hits > CHECKED_HITS
+        or interface.is_outranked(sensor, track)
+        or track.doppler_fault > 0.5
+        or not span > 0.0
+    ):
         return False
     nxx, nxy, nyy = interface.position_noise(sensor, detection)
     x, y, xx, xy, yy = detection.x + dx, detection.y + dy, xx + nxx, xy + nxy, yy + nyy

@@ -10,8 +10,8 @@ import math
 from fusiond.jit import Record, inline, kernel
 from fusiond.sensors.records import RINGS, SECTORS
 from fusiond.tracking import exits, scores
-from fusiond.tracking.existence import is_confirmed, is_established
-from fusiond.tracking.tables import QUADRANTS, RUNS
+from fusiond.tracking.existence import COAST_SWEEPS, is_confirmed, is_established
+from fusiond.tracking.tables import QUADRANTS, RUNS, Tables
 
 # The priors, in log odds. Misses of real detectors come in runs.
 PER_MISS = -0.4
@@ -20,6 +20,8 @@ PRIOR_INFORMATION, MOST_INFORMATION = 3.0, 100.0  # one over a weight's variance
 MAX_SEEN, MIN_SEEN = 0.995, 0.02
 MOST_MISSES = 30
 KEPT_OCCLUSIONS = 15
+AWAITED = 1e-3  # `unrefuted` of a track that waits for a look
+FAIR_LOOK, FAIR_HIDDEN_LOOK = 0.4, 0.9  # the least detection probability at which a miss refutes
 LEAST_BLIND_SHARE, BLIND_PRIOR = 0.01, 20.0  # the second in looks
 COVERAGE_KEPT, LOOKS_KEPT = 0.9, 0.995  # each sweep
 COVERAGE_RINGS = 4  # a sensor that detects objects further out would detect this one
@@ -123,6 +125,39 @@ def _count_look(sensor: Record, memory: Record, track: Record, view: Record, hit
         memory.blind_looks += not is_regular(track, sensor)
 
 
+@inline
+def await_look(tables: Tables, track: Record) -> None:
+    """Holds back a track of raw returns until a sensor that resolves objects has had a look, if one is at work.
+
+    An object in that sensor's view would most likely have had its track already.
+    """
+    for slot in range(tables.settings.slots):
+        if tables.sensors[slot].resolves and _is_at_work(tables.memories[slot], track.t):
+            track.unrefuted, track.refuter = AWAITED, slot
+            scores.reassess(track)
+
+
+@inline
+def _is_at_work(memory: Record, t: float) -> bool:
+    return bool(memory.sweeps > 0 and t - memory.heard_at < COAST_SWEEPS * memory.period)
+
+
+@inline
+def note_no_look(sensor: Record, track: Record) -> None:
+    """This sensor could not have seen the track, so it is not waited for."""
+    if track.refuter == sensor.slot and track.unrefuted < 1.0 and not track.misses[sensor.slot]:
+        track.unrefuted = 1.0
+        scores.reassess(track)
+
+
+@inline
+def forget_the_silent(tables: Tables, track: Record) -> None:
+    """A sensor that has stopped refutes nothing."""
+    if track.unrefuted < 1.0 and not _is_at_work(tables.memories[track.refuter], track.t):
+        track.unrefuted = 1.0
+        scores.reassess(track)
+
+
 @kernel
 def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> None:
     """Comes before the miss is weighed."""
@@ -133,7 +168,8 @@ def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> No
         track.occlusions = (track.occlusions << 2 | view.occlusion) & (1 << 2 * KEPT_OCCLUSIONS) - 1
         if vouched:
             _learn(sensor, memory, track, view.cell // SECTORS, misses, view.occlusion, False)
-    elif view.occlusion > 1:
+    elif view.usually_seen < FAIR_LOOK or (view.occlusion > 1 and view.usually_seen < FAIR_HIDDEN_LOOK):
+        note_no_look(sensor, track)
         return
     else:  # a ghost of another sensor would never be seen
         blind = _blind_share(sensor, memory, view)
@@ -175,7 +211,9 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
     track.sensors |= bit
     track.swept |= bit
     track.hits += 1
-    track.resolved_hits += sensor.resolves
+    if sensor.resolves:
+        track.resolved_hits += 1
+        track.resolved_lately, track.resolved_at, track.resolver = 1, track.t, sensor.slot
     track.last_seen, track.last_slot = track.t, sensor.slot
 
 
