@@ -17,7 +17,7 @@ BOX_FIELDS = [
 ]
 
 # Chosen on the even KITTI and nuScenes scenes:
-SIZE_MEMORY = 12.0  # measurements
+SIZE_MEMORY = 8.0  # measurements
 HEADING_MEMORY = 0.6
 HEIGHT_GAIN = 0.6  # for pz
 MOST_VOTES = 6.0

@@ -56,14 +56,15 @@ def offset(sensor: Record, detection: Record, track: Record) -> Offset:
     """From a detection to the centre of the track's object: the mean (x, y) and the covariance (xx, xy, yy)."""
     if sensor.kind == RADAR:
         return radar.offset(sensor, track)
-    return outline.offset(detection, track) if sensor.reports == OUTLINES else (0.0, 0.0, 0.0, 0.0, 0.0)
+    return outline.offset(detection, track) if sensor.reports == OUTLINES else lidar.offset(detection, track)
 
 
 @inline
 def search_reach(sensor: Record, track: Record) -> float:
     """How far from a track's centre, noise apart, detections may bear on it."""
-    along, across = box.core(track) if sensor.resolves and sensor.reports == OBJECTS else box.reach(track)
-    return max(along, across) * 1.5 + 2.0 * (0.0 if sensor.resolves else track.scatter_along) ** 0.5
+    centred = sensor.resolves and sensor.reports == OBJECTS and not lidar.follows_returns(track)
+    along, across = box.core(track) if centred else box.reach(track)
+    return max(along, across) * 1.5 + 2.0 * track.scatter_along**0.5
 
 
 @inline
@@ -73,12 +74,13 @@ def is_outranked(sensor: Record, track: Record) -> bool:
 
 
 @inline
-def should_have_returned(sensor: Record, track: Record, view: Record) -> bool:
-    """Whether a miss by a radar's raw returns speaks against a track: it was in the clear, and not still."""
-    if sensor.reports != RETURNS or view.occlusion > 1 or not track.regular >> sensor.slot & 1:
-        return False
-    rate = track.moving * (track.vx * (track.px - sensor.x) + track.vy * (track.py - sensor.y)) / view.range
-    return bool(rate * rate > returns.SLOW_GATE**2 * sensor.noise2)
+def can_tell(sensor: Record, track: Record, distance: float) -> bool:
+    """Whether missing a track in view says anything. Raw returns cannot tell it from the still world by its place."""
+    if sensor.reports != RETURNS:
+        return True
+    rate = track.moving * (track.vx * (track.px - sensor.x) + track.vy * (track.py - sensor.y)) / distance
+    hidden = sensor.has_doppler and track.established and rate * rate < returns.NOTCH**2 * sensor.noise2
+    return not (hidden or is_outranked(sensor, track))
 
 
 @inline
@@ -96,9 +98,10 @@ def update_box(sensor: Record, detection: Record, track: Record, weight: float) 
     """Takes what a detection says of the box. Returns how far that moves its centre."""
     if sensor.reports == OUTLINES:
         return outline.update_box(detection, track, weight)
+    recentred = sensor.resolves and lidar.follows_returns(track)
     if sensor.attributes and (sensor.reports == OBJECTS or not box.is_sized(track)):
         lidar.update_box(detection, track, weight)
-    return 0.0, 0.0
+    return (detection.x - track.px, detection.y - track.py) if recentred else (0.0, 0.0)
 
 
 @inline

@@ -2,6 +2,8 @@
 
 from fusiond.jit import Record, inline
 from fusiond.models import box
+from fusiond.models.algebra import along_axes
+from fusiond.sensors.radar import BOX_SCATTER, NEAR_SIDE, Offset
 
 PRIOR_CONFIDENCE = 6.0  # without scores, nothing tells its rare lasting false detections from objects
 BLIND_SHARE = 0.01  # glass, matt black, or hidden by something that has no track
@@ -13,6 +15,26 @@ OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, ag
 OTHER_HEADING, FLIPPED = 0.1, 0.3  # likelihoods of a box turned by a right angle, and by two
 DOUBLE_GATE = 1.0  # deviations, beyond a body, within which a second point is a double of the first
 LIKENESS = 2.0  # how much likelier an object's own box is to match it than a box at random
+
+
+@inline
+def follows_returns(track: Record) -> bool:
+    """Whether the track is still where a radar's returns lie, which is not at its object's centre."""
+    return bool(track.scatter_along > 0.0 and track.resolved_hits <= 1 and not box.is_sized(track))
+
+
+@inline
+def offset(detection: Record, track: Record) -> Offset:
+    if not follows_returns(track):
+        return 0.0, 0.0, 0.0, 0.0, 0.0
+    if not detection.length + detection.width + detection.heading_x > -1.0:
+        xx, xy, yy = box.oriented(track, track.scatter_along * 1.0, track.scatter_across * 1.0)
+        return 0.0, 0.0, xx, xy, yy
+    c, s = detection.heading_x, detection.heading_y
+    along, across = c * detection.beam_x + s * detection.beam_y, c * detection.beam_y - s * detection.beam_x
+    along, across = 0.5 * NEAR_SIDE * along * detection.length, 0.5 * NEAR_SIDE * across * detection.width
+    xx, xy, yy = along_axes(c, s, BOX_SCATTER * detection.length**2, BOX_SCATTER * detection.width**2)
+    return s * across - c * along, -s * along - c * across, xx, xy, yy
 
 
 @inline

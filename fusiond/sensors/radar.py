@@ -8,7 +8,7 @@ from fusiond.models import box
 PRIOR_CONFIDENCE = 3.0  # multipath makes lasting ghosts
 BLIND_SHARE = 0.4  # people, and whatever stands still among clutter
 
-NEAR_SIDE = 0.6  # of the way from a measured box's centre to its nearest point, where returns lie on average
+NEAR_SIDE = 0.8  # of the way from a measured box's centre to its nearest point, where returns lie on average
 BOX_SCATTER = 0.12  # their variance over the square of the box's side; 1/12 if they filled it evenly
 
 Offset = tuple[float, float, float, float, float]

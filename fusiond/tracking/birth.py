@@ -24,7 +24,7 @@ from fusiond.tracking.visibility import await_look
 LEAST_UNEXPLAINED = 0.1
 FLOOR_SHARE = 0.03  # of its first existence: a new track outlives one miss but not two
 MAX_FLOOR = 2e-3
-FORWARD = 0.5  # its mean speed along its heading, over the class's
+FORWARD = 0.7  # its mean speed along its heading, over the class's
 SIDEWAYS = 0.06  # variance of a long object's velocity across its heading, over that along it
 
 
@@ -87,7 +87,9 @@ def _first_gaussian(
     P = symmetric((xx + margin, xy, 0.0, 0.0, yy + margin, 0.0, 0.0, vxx, vxy, vyy))
     track.still_variance = track.precision = 0.5 * (xx + yy)
     if sensor.has_doppler:
-        fault = doppler_fault(tables.memories[sensor.slot], track) * (not tables.settings.single_object)
+        fault = doppler_fault(sensor, tables.memories[sensor.slot], track) * (
+            not tables.settings.single_object
+        )
         moving, still = (
             line_density(detection.doppler, speed * speed),
             line_density(detection.doppler, detection.doppler_variance),
@@ -205,6 +207,7 @@ def use_leftovers(
         false = max(1.0 - detection.accounted, 0.0) * (1.0 - detection.birth)
         if false > 0.01 and not counted:
             clutter.count_false(sensor, memory, detection, false)
+            memory.false_movers += false * (1 - detection.still)
             multipath.count_false(memory, detection, false * (1 - detection.still))
             scores.note(memory.false_scores, detection, false * max(unexplained, 0.0) * (1 - detection.still))
         if row >= 0:

@@ -151,7 +151,7 @@ def count_sweep(memory: Record) -> None:
     if memory.looks < MEMORY_SWEEPS:
         return
     memory.looks, memory.all_count = KEPT * memory.looks, KEPT * memory.all_count
-    memory.doppler_total *= KEPT
+    memory.doppler_total, memory.false_movers = KEPT * memory.doppler_total, KEPT * memory.false_movers
     _fade(memory.all_rings)
     _fade(memory.doppler_counts)
     for counts in (memory.clutter, memory.births):

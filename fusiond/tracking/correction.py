@@ -29,8 +29,9 @@ from fusiond.tracking.likelihood import Innovation, distance_of, doppler_fault, 
 from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
-YOUNG_SHARE = 1.0
+YOUNG_SHARE, GHOST_SHARE = 1.0, 0.0
 OUTLIER = 2.5  # squared distance above which a detection's noise is taken for larger
+MOVING = 0.99
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
 NOISE_PRIOR, NOISE_MEMORY = 10.0, 300.0  # innovations that the configured noise is worth, and that are kept
 LEAST_NOISE, MOST_NOISE = 1.0, 25.0  # times the configured variance
@@ -81,7 +82,7 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
             _learn_noise(memory, grade, track, view, y)
     standstill.weigh(track, interface.motion_ratio(sensor, detection, pair.motion_ratio), weight)
     if sensor.has_doppler:
-        fault, speed = doppler_fault(memory, track), tables.classes[track.class_number].speed
+        fault, speed = doppler_fault(sensor, memory, track), tables.classes[track.class_number].speed
         if weight > 0.5 and updating.overrule_doppler(filter, tables, view.row, sensor, detection, fault):
             return
         error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
@@ -96,7 +97,9 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
             track.doppler_fault += (
                 weight * updating.DOPPLER_FAULT_GAIN * (1.0 - pair.doppler_right - track.doppler_fault)
             )
-            updating.note_check(memory, 1.0 - pair.doppler_right, 1.0 * settled)
+            updating.note_check(memory, 1.0 - pair.doppler_right, track.real * settled)
+            if sensor.reports == RETURNS and not interface.is_outranked(sensor, track):
+                scores.weigh_contradiction(track, weight * (1.0 - pair.doppler_right))
     inflation = 1.0
     if can_place(sensor):
         distance *= 1.0 - manoeuvres.note(tables, track, view, y, weight, settled and not y.extended)
@@ -119,8 +122,13 @@ def _take(
     parts.note_first_return(sensor, track, detection)
     describe(filter, tables, view.row, sensor, detection, weight)
     manoeuvres.set_agility(tables, track)
-    if not (track.corroborated or detection.still) and sensor.kind != tables.sensors[track.first_slot].kind:
-        track.corroborated = visibility.is_regular(track, sensor)
+    first = tables.sensors[track.first_slot]
+    if not track.corroborated and sensor.kind != first.kind and visibility.is_regular(track, sensor):
+        # Raw returns lie all about; only those that move with the track bear it out.
+        raw = sensor.reports == RETURNS or first.reports == RETURNS
+        track.corroborated = not raw or (
+            track.moving > MOVING and track.doppler_fault < 0.1 and track.hits > 2
+        )
         scores.reassess(track)
     visibility.forget_the_silent(tables, track)
     if not interface.is_outranked(sensor, track):
@@ -149,7 +157,11 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
             detection = tables.detections[pairs[k].detection]
             detection.explained += pairs[k].probability
             # A young track may be living off clutter; if it lasts, what was counted is taken back.
-            accounted = pairs[k].probability * (1.0 if track.established else YOUNG_SHARE * track.existence)
+            accounted = (
+                pairs[k].probability
+                * (1.0 if track.established else YOUNG_SHARE * track.existence)
+                * (1.0 - GHOST_SHARE * (1.0 - track.real))
+            )
             detection.accounted += accounted
             track.first_count += (pairs[k].probability - accounted) * (sensor.slot == track.first_slot)
         best, detected = likeliest(view, pairs)
@@ -161,8 +173,8 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
             continue
         elif view.in_view:
             visibility.note_miss(sensor, memory, track, view)
-            if interface.should_have_returned(sensor, track, view):
-                scores.weigh_silence(track)
+            if track.scored and view.occlusion < 2 and visibility.is_regular(track, sensor):
+                scores.weigh_miss(sensor, track, view.seen)
         else:
             visibility.note_no_look(sensor, track)
         existence.weigh(track, seen, detected)

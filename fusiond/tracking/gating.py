@@ -96,7 +96,7 @@ def look_at_tracks(
     for n in range(count):
         view = tables.views[n]
         visibility.assess(sensor, memory, tables.tracks[view.row], view)
-        view.in_view &= not interface.is_outranked(sensor, tables.tracks[view.row])  # so that no miss counts
+        view.in_view &= interface.can_tell(sensor, tables.tracks[view.row], view.range)
     return count
 
 
@@ -133,8 +133,8 @@ def find_candidates(
         view = tables.views[n]
         track, first, heaviest = tables.tracks[view.row], last, 0.0
         taken = not whole and just_seen(track, sensor, t)
-        hosts, fault = taken or track.existence > 0.5, doppler_fault(memory, track)
-        takes_still = track.established and track.real > SURE and not interface.is_outranked(sensor, track)
+        hosts, fault = taken or track.existence > 0.5, doppler_fault(sensor, memory, track)
+        takes_still = track.established and track.real > SURE and not track.resolved_hits
         odds = view.seen / (1.0 - track.existence * view.seen * view.in_view)
         for k in range(grid.gather(tables.spatial, index, view.z0, view.z1, view.reach0, view.reach1)):
             number = tables.spatial.found[k]

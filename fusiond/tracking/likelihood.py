@@ -25,10 +25,11 @@ class Innovation(NamedTuple):
 
 
 @inline
-def doppler_fault(memory: Record, track: Record) -> float:
+def doppler_fault(sensor: Record, memory: Record, track: Record) -> float:
     """The probability that the sensor's next range rate for this track is wrong."""
     usual = (memory.doppler_wrong + WRONG_SHARE * WRONG_PRIOR) / (memory.doppler_checked + WRONG_PRIOR)
-    return float(min(max(usual, track.doppler_fault, 0.25 * WRONG_SHARE), 0.95))
+    own = 0.0 if interface.is_outranked(sensor, track) else track.doppler_fault
+    return float(min(max(usual, own, 0.25 * WRONG_SHARE), 0.95))
 
 
 @inline

@@ -15,7 +15,7 @@ RETURNS_GAIN = 0.15  # of the running number of extra returns
 HABITUAL = 0.25  # extra returns a sweep, above which they are the object's and no passing clutter
 SCATTER_GAIN = 0.1
 SCATTER_REACH = 3.0  # the square of an evenly filled body's half length, over the variance of its returns
-PRIOR_SCATTER = 0.1  # that variance over the square of the class's reach, until returns say more
+PRIOR_SCATTER = 0.07  # that variance over the square of the class's reach, until returns say more
 MAX_FUSED_RETURNS = 4  # a sweep; more would add cost and false certainty
 HEADWAY = 1.5  # lengths of its class, at that class's speed
 DOPPLER_GATE = 4.0  # deviations
@@ -98,7 +98,11 @@ def covers(tables: Tables, sensor: Record, track: Record, detection: Record) -> 
     # Wheels and limbs move at up to twice the body's speed.
     body = track.vx * detection.beam_x + track.vy * detection.beam_y
     limb = sensor.reports == RETURNS and abs(detection.doppler - body) < math.hypot(track.vx, track.vy)
-    return bool(limb or _moves_with(sensor, track, detection) or track.doppler_fault > 0.5)
+    return bool(
+        limb
+        or _moves_with(sensor, track, detection)
+        or (track.doppler_fault > 0.5 and not track.resolved_lately)
+    )
 
 
 @kernel

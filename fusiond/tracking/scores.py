@@ -15,16 +15,18 @@ from fusiond.tracking.tables import GRADES
 MEMORY = 5000.0  # scores
 # Chosen on the even KITTI and nuScenes scenes:
 SLOPE = 6.0  # log odds for each deviation of the scores above the neutral one
-MOST_CONFIDENCE, LEAST_CONFIDENCE = 10.0, -4.0
+MOST_CONFIDENCE, LEAST_CONFIDENCE = 14.0, -5.0
 GAIN = 0.2  # of the running mean
+MISS_GAIN = 0.03
+MARGIN = 0.0  # log odds by which a neutral score is short of even
 FIRST_GAIN = 0.35
 CLUTTER_SLOPE = 0.9  # log odds against being clutter, for each of confidence
-NEUTRAL_SHARE = 1.0  # of the way from the false scores to where they meet the tracked ones
+NEUTRAL_SHARE = 0.75  # of the way from the false scores to where they meet the tracked ones
 RANGE_SHARE = 0.3  # of the fall of tracked scores with range, that the neutral score follows
 MOST_FALL = 0.3  # deviations of the scores
 FALLING_GAIN = 1.0  # times GAIN, for a track that has been sure
 CLEAR_HITS = 8.0  # after which a track is no echo, wherever it goes
-CORROBORATION = 3.0  # log odds, once sensors of two kinds have seen it
+CORROBORATION = 2.0  # log odds, once sensors of two kinds have seen it
 RECURRING_WEIGHT = 0.5  # of a recurring false detection's score, against a passing one's
 SCORES_TO_TRUST = 10.0
 
@@ -81,13 +83,9 @@ def scale_of(sensor: Record, memory: Record) -> Scale:
         known = tracked.count / (tracked.count + returns.PRIOR_CLUSTERS)
         per_metre = returns.NEUTRAL_SHARE * known * _fall_with_range(memory)
         neutral = returns.NEUTRAL_SHARE * (known * tracked.mean + (1.0 - known) * returns.PRIOR_SCORE)
-        return Scale(
-            returns.NEUTRAL_OFFSET + neutral - per_metre * tracked.range,
-            per_metre,
-            returns.SLOPE,
-            1.0,
-            returns.NEUTRAL_OFFSET,
-        )
+        false_clusters = (memory.false_movers + returns.PRIOR_CLUSTERS) / (memory.looks + 1.0)
+        least = returns.NEUTRAL_OFFSET + returns.CLUTTER_SHARE * math.log(0.5 + false_clusters)
+        return Scale(least + neutral - per_metre * tracked.range, per_metre, returns.SLOPE, 1.0, least)
     if not deviation > 1e-6 * abs(scores.mean):
         return Scale(0.0, 0.0, 0.0, 0.0, 0.0)
     if sensor.neutral_score == sensor.neutral_score:
@@ -104,7 +102,7 @@ def scale_of(sensor: Record, memory: Record) -> Scale:
 @inline
 def evidence(scale: Scale, detection: Record) -> float:
     above = detection.score - max(scale.neutral + scale.per_metre * detection.range, scale.least)
-    return float(min(max(scale.slope * above, LEAST_CONFIDENCE), MOST_CONFIDENCE))
+    return float(min(max(scale.slope * above - MARGIN, LEAST_CONFIDENCE), MOST_CONFIDENCE))
 
 
 @inline
@@ -134,9 +132,10 @@ def weigh(track: Record, detection: Record, scored: bool, weight: float) -> None
 
 
 @inline
-def weigh_silence(track: Record) -> None:
-    """A radar's raw returns had none from a track that they should have."""
-    track.confidence += returns.MISS_GAIN * (LEAST_CONFIDENCE - track.confidence)
+def weigh_miss(sensor: Record, track: Record, seen: float) -> None:
+    """A miss is a score too low to be sent, as far as a real object would have been `seen`."""
+    gain = returns.MISS_GAIN if sensor.reports == RETURNS else MISS_GAIN * seen
+    track.confidence += gain * (LEAST_CONFIDENCE - track.confidence)
     reassess(track)
 
 
@@ -146,4 +145,11 @@ def weigh_further_returns(track: Record, detection: Record) -> None:
     gained = math.log(1.0 + detection.returns / track.sweep_returns)
     track.confidence = min(track.confidence + GAIN * returns.SLOPE * gained, MOST_CONFIDENCE)
     track.sweep_returns += detection.returns
+    reassess(track)
+
+
+@inline
+def weigh_contradiction(track: Record, probability: float) -> None:
+    """A ghost's Doppler need not fit its motion."""
+    track.confidence = max(track.confidence - GAIN * returns.FAULT_PENALTY * probability, LEAST_CONFIDENCE)
     reassess(track)

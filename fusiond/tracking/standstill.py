@@ -8,7 +8,7 @@ from fusiond.models.algebra import Matrix, Vector, merge, plane_distance
 
 # Chosen on the even KITTI and nuScenes scenes:
 STARTS, STOPS = 2.0, 4.0  # in a mean lifetime; the second is for an object whose speed may be zero
-WANDER = 0.15  # the least gain: errors of poses and of detectors drift, so that averaging has an end
+WANDER = 0.3  # the least gain: errors of poses and of detectors drift, so that averaging has an end
 MOST_CERTAIN = 1e-6
 
 

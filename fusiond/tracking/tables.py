@@ -114,6 +114,7 @@ MEMORY = record(
     ("all_count", "f8"),
     ("patches", PATCH, PATCHES),
     ("doppler_counts", "f4", DOPPLER_BINS),
+    ("false_movers", "f8"),
     ("doppler_total", "f8"),
     ("doppler_wrong", "f8"),  # range rates that contradicted their track, of the next
     ("doppler_checked", "f8"),
@@ -122,6 +123,7 @@ MEMORY = record(
     ("by_ring", WEIGHT, RINGS),
     ("by_grade", WEIGHT, GRADES),
     ("coverage", "f4", RINGS * QUADRANTS),  # recent hits on confirmed tracks
+    ("all_coverage", "f8"),
     ("farthest", "f4", SECTORS),  # this and the next four: see exits.py
     ("per_nearest", "f4", SECTORS),
     ("farthest_of_all", "f8"),

@@ -162,5 +162,5 @@ def overrule_doppler(
         return False
     restart(filter, tables, row, x, y, (xx, xy, yy), span)
     track.doppler_fault, track.moving = 0.9, 0.5
-    note_check(tables.memories[sensor.slot], 1.0, track.existence)
+    note_check(tables.memories[sensor.slot], 1.0, track.existence * track.real)
     return True

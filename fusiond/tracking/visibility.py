@@ -24,6 +24,7 @@ AWAITED = 1e-3  # `unrefuted` of a track that waits for a look
 FAIR_LOOK, FAIR_HIDDEN_LOOK = 0.4, 0.9  # the least detection probability at which a miss refutes
 LEAST_BLIND_SHARE, BLIND_PRIOR = 0.01, 20.0  # the second in looks
 COVERAGE_KEPT, LOOKS_KEPT = 0.9, 0.995  # each sweep
+DECLARED_SHARE = 0.2  # of its hits elsewhere
 COVERAGE_RINGS = 4  # a sensor that detects objects further out would detect this one
 UNPROVEN_BLIND_SHARE, PROOF = 0.5, 0.2  # where it has detected nothing lately; the hits that halve that
 
@@ -71,7 +72,11 @@ def _coverage_at(cell: int) -> int:
 
 @inline
 def _blind_share(sensor: Record, memory: Record, view: Record) -> float:
-    first, hits = _coverage_at(view.cell), 0.0
+    # A sensor whose range is configured is taken at its word, for as long as it detects anything.
+    first, hits = (
+        _coverage_at(view.cell),
+        DECLARED_SHARE * memory.all_coverage * (sensor.max_range < math.inf),
+    )
     for n in range(min(COVERAGE_RINGS, RINGS - view.cell // SECTORS)):
         hits += memory.coverage[first + n]
     # Ghosts would pass for objects that it cannot see, so its share of those is only ever learnt downwards.
@@ -113,7 +118,12 @@ def assess(sensor: Record, memory: Record, track: Record, view: Record) -> None:
 @inline
 def _is_vouched_for(track: Record, sensor: Record) -> bool:
     """Whether another sensor has just seen the object, so that missing it is this sensor's failure."""
-    return bool(is_confirmed(track) and track.last_slot != sensor.slot and track.existence > 0.99)
+    return bool(
+        is_confirmed(track)
+        and track.last_slot != sensor.slot
+        and track.existence > 0.99
+        and not (sensor.resolves and track.scatter_along > 0.0 and track.moving < 0.99)
+    )
 
 
 @inline
@@ -197,6 +207,7 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
     _count_look(sensor, memory, track, view, True)
     if is_established(track):
         memory.coverage[_coverage_at(view.cell)] += 1.0
+        memory.all_coverage += 1.0
         if is_regular(track, sensor):
             if misses and not vouched:
                 learn_gap(sensor, memory, track, view.cell // SECTORS, misses)
@@ -223,6 +234,7 @@ def fade_coverage(memory: Record) -> None:
         LOOKS_KEPT * memory.established_looks,
         LOOKS_KEPT * memory.blind_looks,
     )
+    memory.all_coverage = COVERAGE_KEPT * memory.all_coverage + 1e-9
     for n in range(RINGS * QUADRANTS):
         memory.coverage[n] = COVERAGE_KEPT * memory.coverage[n] if memory.coverage[n] > 1e-3 else 0.0
 
