@@ -81,7 +81,7 @@ class Checker:
         return Losses(errors, surprise, distances, _by_block(paths.t, np.ones(len(paths)), *self._span))
 
     def helps(self, old: Losses, new: Losses, change: Sequence[Finding]) -> bool:
-        """Whether something is clearly better on the held-out part, and errors are no more there or overall."""
+        """Whether the held-out part is clearly better, and errors are no more there or overall."""
         errors, surprise, distances, _ = (a - b for a, b in zip(old, new, strict=True))  # gains
         best = max(_deviations(gain[HELD_OUT]) for gain in (surprise, errors + distances))
         if self._truth:
