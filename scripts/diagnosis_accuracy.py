@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fusiond.cli.screen import table
 from fusiond.daemon.health import FINE, MISALIGNED, NEVER_HEARD, Health
 from fusiond.files.readers import read_messages
 from fusiond.sim import Scene
+from fusiond.sim.street import Street
 from scripts import scoreboard
 from scripts.reference import DATA
 
@@ -34,6 +36,7 @@ SIMULATED = {
     "many": {"objects": 150, "moving": True},
     "single": {"form": "single"},
 }
+STREETS = {"pole": False, "car": True}  # simulated raw returns, and whether the platform moves
 # Scenes or families, each with the radar that is spoilt.
 RECORDED = {"traffic-20": "radar", "moving-20": "radar", "nuscenes": "front", "radarscenes": "radar2"}
 # What status should say of each: a cause of `misaligned`, or another verdict.
@@ -128,6 +131,12 @@ def recording(scene: str) -> list[Message]:
     return list(read_messages(scoreboard.folder(scene) / "messages.jsonl"))
 
 
+@cache
+def _street(kind: str, seed: int) -> tuple[list[Message], Message]:
+    street = Street(seed=seed, duration=DURATION + 0.5, moving=STREETS[kind])
+    return list(street.messages()), street.config()
+
+
 def trial(kind: str, blunder: str, seed: int) -> dict[str, str] | None:
     """What is said of each sensor that is not fine, the spoilt one as "it". None if it does not apply."""
     random = np.random.default_rng([seed, *kind.encode(), *blunder.encode()])
@@ -135,6 +144,8 @@ def trial(kind: str, blunder: str, seed: int) -> dict[str, str] | None:
         mount = tuple(random.uniform(-1, 1, 3).tolist())
         scene = Scene(seed=seed, duration=DURATION + 0.5, radar_mount=mount, **SIMULATED[kind])
         messages, config, name = list(scene.messages()), scene.config(), "radar"
+    elif kind in STREETS:
+        (messages, config), name = _street(kind, seed), "radar"
     else:
         scenes = scoreboard.scenes(kind) if kind in scoreboard.FAMILIES else [kind]
         messages, config = (
@@ -168,7 +179,8 @@ def alarms(scene: str) -> tuple[float, Counter[str]]:
 
 
 def print_blunders(names: list[str], seeds: range) -> None:
-    kinds = [kind for kind in (*SIMULATED, *RECORDED) if kind in names] or [*SIMULATED, *RECORDED]
+    every = [*SIMULATED, *STREETS, *RECORDED]
+    kinds = [kind for kind in every if kind in names] or every
     rows, outcomes = [], []
     for blunder in [blunder for blunder in BLUNDERS if blunder in names] or BLUNDERS:
         rows.append([blunder])

@@ -45,6 +45,11 @@ def test_a_radar_turned_by_a_tenth_is_given_its_cure(data):
     )
 
 
+def test_sensors_that_report_points_are_compared_by_what_moves(data):
+    config = scoreboard.settings("junction", {"sensors.radar.mount.yaw": 0.4})
+    assert blamed(assessed(recording("junction"), config, 10)) == {("radar", "yaw")}
+
+
 def test_of_three_the_one_that_disagrees_is_named_though_it_is_listed_first():
     other = SCENE.model_copy(update={"radar_mount": (-1.0, 0.0, 2.0), "sensors": "radar"})
     messages = [

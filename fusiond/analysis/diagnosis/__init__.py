@@ -136,7 +136,7 @@ class Diagnosis:
             # Two radars' raw returns match by chance so often that they add nothing to the Doppler.
             if STILL_WORLD in agreeing and _is_raw_radar(own.sensor) and _is_raw_radar(found[other].sensor):
                 continue
-            if (registration := Registration(own, found[other], platform)).overlaps:
+            if (registration := Registration.of(own, found[other], platform)).overlaps:
                 registrations[other] = registration
                 yield
                 if registration.share and len(found) > 2 and registration.agrees:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fusiond.analysis.diagnosis import blunders
 from fusiond.analysis.diagnosis.blunders import Blunder, cured, variants
-from fusiond.analysis.diagnosis.evidence import Detections, scattered
+from fusiond.analysis.diagnosis.evidence import SPEED_ERROR, Detections, scattered
 from fusiond.analysis.placement import (
     Flags,
     Floats,
@@ -32,7 +32,6 @@ CROSSING_SPEED = 10.0  # m/s at which a return may move across the beam meanwhil
 FASTEST = 50.0  # m/s of range rate
 ACCELERATION = 3.0  # m/s^2 by which its Doppler may change
 LEAST_SPEED = 1.5  # m/s of the sensor, under which the still world shows nothing
-SPEED_ERROR = 0.03  # of the platform's speed
 STILL_SHARE = 0.5  # of the returns, that must fit for the world to count as still
 EXPLAINED_SHARE = 0.05  # of those that fit another convention, that must fit it alone
 DECISIVE = 3.3  # standard deviations by which more returns fit only the other convention than only this one
@@ -164,7 +163,7 @@ class Doppler:
         given, best = self.still_share(sensor), self.still_share(turned)
         share, cause, other = max(shares, key=lambda entry: entry[0])
         is_turned = best > max(STILL_SHARE, 0.95 * given) and abs(turn) > max(LEAST_TURN, 5 * error)
-        if share > max(STILL_SHARE, 0.95 * best, given if is_turned else 1.25 * given):
+        if share > max(STILL_SHARE, 0.95 * best, min(1.25 * given, 1.03 * best if is_turned else 1.0)):
             return cured(cause, sensor, other)
         return cured(blunders.YAW, sensor, turned) if is_turned else None
 

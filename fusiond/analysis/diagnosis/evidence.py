@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusiond.analysis.placement import Floats, Indices, Platform, measurements, pose_table, sweep_delays
+from fusiond.analysis.placement import (
+    Flags,
+    Floats,
+    Indices,
+    Platform,
+    corrected,
+    local_points,
+    measurements,
+    pose_table,
+    sweep_delays,
+)
 from fusiond.config import Config
 from fusiond.config.sensors import Detector, Lidar, Radar
 from fusiond.messages import Pose, Scan
@@ -16,6 +26,8 @@ SLICE_ROWS, SLICE_MESSAGES = 96, 48
 POSE_INTERVAL = 0.04  # s, at least
 LEAST_SPAN, MOST_SPAN = 5.0, 60.0  # s kept; more than the least only while that holds under ENOUGH_ROWS
 ENOUGH_ROWS = 600
+LEAST_MOTION = 1.0  # log odds, from which a segment counts as moving
+SPEED_ERROR = 0.03  # of the platform's speed
 MAX_WAITING = 512  # messages between two calls of `gather`
 
 
@@ -26,6 +38,7 @@ class Detections(NamedTuple):
     t: Floats  # on its own clock
     z: Floats  # see `measurements`
     lengths: Floats  # of their boxes, or 0
+    still: Flags  # segments with no evidence of motion
 
     @property
     def times(self) -> Floats:
@@ -42,7 +55,22 @@ class Detections(NamedTuple):
         return max(float(gaps[len(gaps) // 2]), SLICE) if len(gaps) else SLICE
 
     def some(self, chosen: Indices) -> "Detections":
-        return Detections(self.sensor, self.t[chosen], self.z[chosen], self.lengths[chosen])
+        return Detections(
+            self.sensor, *(column[chosen] for column in (self.t, self.z, self.lengths, self.still))
+        )
+
+    def movers(self, platform: Platform) -> "Detections":
+        """Without the raw returns that seem to stand still. Those lie so densely that any match by chance."""
+        sensor = self.sensor
+        if not (isinstance(sensor, Radar) and sensor.reports == "points"):
+            return self.some(~self.still)
+        placed, rate = platform.at(self.times).carrying(sensor), corrected(self.z, sensor)[:, 2]
+        if not sensor.rho_dot_compensated:
+            rate = (
+                rate
+                + (placed.velocity * np.exp(-1j * (placed.yaw + np.angle(local_points(self.z, sensor))))).real
+            )
+        return self.some(abs(rate) > 3 * sensor.std.rho_dot + SPEED_ERROR * abs(placed.velocity))
 
     def spread(self, count: int) -> "Detections":
         """At most this many, from all through it."""
@@ -55,6 +83,11 @@ class Detections(NamedTuple):
         counts = np.minimum(counts - first, 2 * SLICE_ROWS)
         owners = np.arange(len(t)).repeat(counts)
         return owners, np.arange(len(owners)) + (first - (counts.cumsum() - counts)).repeat(counts)
+
+
+def still_segments(scan: Scan) -> Flags:
+    motion = scan.column("motion")
+    return np.zeros(scan.rows, bool) if motion is None else motion < LEAST_MOTION
 
 
 def scattered(total: int, count: int) -> Indices:
@@ -75,7 +108,7 @@ class _Intake:
 class Evidence:
     def __init__(self, config: Config) -> None:
         self.detections = {
-            name: Detections(sensor, np.empty(0), np.empty((0, 3)), np.empty(0))
+            name: Detections(sensor, np.empty(0), np.empty((0, 3)), np.empty(0), np.empty(0, bool))
             for name, sensor in config.detectors.items()
             if isinstance(sensor, Lidar | Radar)
         }
@@ -116,7 +149,12 @@ class Evidence:
         t = np.append(old.t, times.repeat([len(part) for part in parts]) - sweep_delays(new[:, :3], sensor))
         order, newest = np.argsort(t, kind="stable"), times.max()
         start = min(newest - LEAST_SPAN, t[order[-ENOUGH_ROWS]] if len(t) > ENOUGH_ROWS else -math.inf)
-        joined = Detections(sensor, t, np.concatenate([old.z, new[:, :3]]), np.append(old.lengths, new[:, 3]))
+        z, lengths, still = (
+            np.concatenate([old.z, new[:, :3]]),
+            np.append(old.lengths, new[:, 3]),
+            np.append(old.still, new[:, 4] > 0),
+        )
+        joined = Detections(sensor, t, z, lengths, still)
         self.detections[name] = joined.some(order[t[order] >= max(start, newest - MOST_SPAN)])
 
     def placeable(self, name: str) -> Detections:
@@ -129,8 +167,9 @@ class Evidence:
 
 
 def _kept_rows(scan: Scan, sensor: Detector) -> Floats:
-    """Measurements and lengths. Sensors that each keep their nearest objects keep the same ones."""
-    z, lengths = np.zeros((scan.rows, 4)), scan.column("length")
+    """Measurements, length and `still`. Sensors that each keep their nearest objects keep the same ones."""
+    z, lengths = np.zeros((scan.rows, 5)), scan.column("length")
+    z[:, 4] = still_segments(scan)
     z[:, :3] = measurements(scan, sensor)
     if lengths is not None:
         z[:, 3] = np.fmax(lengths, 0.0)

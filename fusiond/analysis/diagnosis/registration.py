@@ -37,6 +37,7 @@ BEARING_BINS = 256
 MAX_BEARING_NOISE = 0.1  # rad; more is usually a figure in degrees
 PLACE = 5.0  # deviations across
 LEAST_PLACES = 6.0  # that must match only under a blunder
+LEAST_MOVERS = 100  # detections
 GAINED_SHARE = 0.3  # of the matches under a blunder, that must be new
 DECISIVE = 4.0  # standard deviations above chance
 CLEARLY = 0.7  # of the matches, under which a change clearly lessens them
@@ -80,6 +81,17 @@ class Registration:
         self._weights = _weights(
             self._others if not self._own_probes else _in_world(probes, platform)[1], probes
         )
+
+    @classmethod
+    def of(
+        cls, suspect: Detections, reference: Detections, platform: Platform, count: int = PROBES
+    ) -> "Registration":
+        """By what moves, where a sensor reports points and both see enough of that."""
+        if "points" in (suspect.sensor.reports, reference.sensor.reports):
+            own, other = suspect.movers(platform), reference.movers(platform)
+            if min(len(own.t), len(other.t)) >= LEAST_MOVERS:
+                return cls(own, other, platform, count)
+        return cls(suspect, reference, platform, count)
 
     @cached_property
     def _pairs(self) -> _Pairs:

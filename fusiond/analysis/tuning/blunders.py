@@ -103,7 +103,7 @@ def _overlays(sample: Sample, config: Config, name: str) -> Iterator[tuple[str, 
     found = {key: stream.detections(config.detectors[key]) for key, stream in sample.streams.items()}
     for other in found if name in found and len(found[name].t) else ():
         if other != name and len(found[other].t):
-            overlay = Registration(found[name], found[other], sample.platform, OVERLAY_PROBES)
+            overlay = Registration.of(found[name], found[other], sample.platform, OVERLAY_PROBES)
             if overlay.overlaps:
                 yield other, overlay
 

@@ -11,8 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusiond.analysis.diagnosis.evidence import Detections
-from fusiond.analysis.placement import Floats, Indices, Platform, measurements, pose_table, sweep_delays
+from fusiond.analysis.diagnosis.evidence import Detections, still_segments
+from fusiond.analysis.placement import (
+    Flags,
+    Floats,
+    Indices,
+    Platform,
+    measurements,
+    pose_table,
+    sweep_delays,
+)
 from fusiond.config import Config
 from fusiond.config.sensors import Detector, Lidar, Radar
 from fusiond.messages import MessageError, Pose, Scan, TrackFrame
@@ -44,6 +52,7 @@ class Stream:
     z: Floats  # see `measurements`
     score: Floats  # NaN where there is none
     length: Floats  # likewise
+    still: Flags  # see Detections
     scan_times: Floats | None  # empty scans included; None for detections that come one by one
     lead: float  # s by which its times were ahead of the first sensor's on arrival
 
@@ -59,9 +68,8 @@ class Stream:
         whole = 2 * sum(scan.whole for scan in scans) > len(scans)
         # Single detections that share their sweep's time are scans in all but form.
         shared = len(t) > 2 * len(times) > 2 and np.quantile(np.diff(times), 0.1) > SAME_SWEEP
-        return cls(
-            taken, t, t - sweep_delays(z, sensor), z, score, length, times if whole or shared else None, lead
-        )
+        still, made = np.concatenate([*map(still_segments, scans)]), t - sweep_delays(z, sensor)
+        return cls(taken, t, made, z, score, length, still, times if whole or shared else None, lead)
 
     @cached_property
     def sweeps(self) -> Indices:
@@ -79,7 +87,7 @@ class Stream:
         order = np.argsort(self.t, kind="stable")
         if sensor.neutral_score is not None:
             order = order[~(self.score[order] < sensor.neutral_score)]
-        return Detections(sensor, self.t, self.z, np.nan_to_num(self.length)).some(order)
+        return Detections(sensor, self.t, self.z, np.nan_to_num(self.length), self.still).some(order)
 
     def first(self, count: int) -> "Stream":
         """Its beginning, up to about this many detections."""
@@ -87,11 +95,10 @@ class Stream:
             return self
         end = max(self.sent[count], self.sent[0] + LEAST_SECONDS)
         kept, times = self.sent <= end, self.scan_times
-        columns = (column[kept] for column in (self.sent, self.t, self.z, self.score, self.length))
-        sent, t, z, score, length = columns
+        columns = {key: getattr(self, key)[kept] for key in ("sent", "t", "z", "score", "length", "still")}
         taken = [entry for entry in self.taken if entry.t <= end]
-        return Stream(
-            taken, sent, t, z, score, length, None if times is None else times[times <= end], self.lead
+        return replace(
+            self, taken=taken, scan_times=None if times is None else times[times <= end], **columns
         )
 
     def without_range_rate(self) -> "Stream":
