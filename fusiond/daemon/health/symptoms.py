@@ -11,7 +11,7 @@ from fusiond.messages import SensorReport
 LEAST_CHANCES = 30
 LEAST_SEEN = 0.15  # share of what the sensor should detect
 # Objects in each scan. One or two may be ghosts, too small or far for a sensor, or seen from one side.
-LEAST_MISSED, LEAST_BIASED = 1.5, 4.0
+LEAST_MISSED, LEAST_BIASED = 2.2, 4.0
 FASTEST_SCANS = 15.0  # a second; more messages are taken for parts of scans
 MOST_NIS = 4.0  # the tracker learns noise, so less does no harm
 MOST_BIAS = 0.5  # standard deviations
