@@ -171,6 +171,26 @@ def test_a_radars_doppler_convention(init, speed, reverse, compensated):
     assert 0.5 < radar.fov.half_angle < 1.1
 
 
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_a_detectors_range_is_set_only_where_its_boxes_end_all_round(init, is_cut):
+    random = np.random.default_rng(4)
+
+    def moment(t, s):
+        places = (
+            np.sqrt(random.uniform(0, 1, 30))
+            * np.exp(1j * random.uniform(-3, 3, 30))
+            * (50 if is_cut else 20)
+        )
+        places[0] = 49.9  # a car that is parked farthest off
+        found = dict.fromkeys(("pz", "yaw", "length", "width", "height", "score"), np.ones(30))
+        yield (
+            "/objects",
+            bags.boxes(t, "lidar", found | {"px": places.real, "py": places.imag, "class": "a" * 30}),
+        )
+
+    assert init(moment)[0].sensors["boxes"].fov.max_range == (pytest.approx(50, abs=0.11) if is_cut else None)
+
+
 def test_a_sensor_that_starts_late_is_found(run, tmp_path):
     records = [(T0 + n, "/scan", scan(T0 + n)) for n in range(50)]
     records += [(T0 + 50, "/tf_static", tf(0, ("laser", "top", {"z": 1.0})))]

@@ -12,6 +12,7 @@ from fusiond.files.bags.survey.sample import Stream
 
 MAX_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is a coherent lidar's
 LEAST_FOR_A_VIEW = 300  # returns from which a field of view is told
+SECTOR, LEAST_SECTORS = math.radians(10), 10  # in so many, boxes must end at one range for it to be a limit
 _RADAR = re.compile(r"radar|mmwave|ars_?\d{3}", re.IGNORECASE)
 _OBJECTS = re.compile(r"track|object", re.IGNORECASE)
 _FILLER = {
@@ -80,13 +81,23 @@ def field_of_view(stream: Stream) -> dict[str, Any]:
         if view.get("min_range", 0.0) + 0.01 < scan.range_max < 1e5:
             view["max_range"] = round(scan.range_max, 2)
         widest = np.abs(np.angle(np.exp(1j * bearings))).max(initial=0.0)
+    elif stream.kind == detections.BOXES:
+        return _cut_off(returns(stream))
     else:
         x, y, _ = returns(stream).T
-        enough = len(x) >= LEAST_FOR_A_VIEW and stream.kind != detections.BOXES
-        widest = np.abs(np.arctan2(y, x)).max() if enough else math.pi
+        widest = np.abs(np.arctan2(y, x)).max() if len(x) >= LEAST_FOR_A_VIEW else math.pi
     if 0.01 < widest < 3.0 and not is_camera(stream):
         view["half_angle"] = math.ceil(100 * widest) / 100
     return view
+
+
+def _cut_off(boxes: NDArray[np.float64]) -> dict[str, float]:
+    """A detector's limit of range, if boxes reach one and the same range in many directions."""
+    ranges, bearings = np.hypot(boxes[:, 0], boxes[:, 1]), np.arctan2(boxes[:, 1], boxes[:, 0])
+    farthest = float(ranges.max(initial=0.0))
+    sectors = np.unique(np.floor(bearings[ranges > 0.95 * farthest] / SECTOR))
+    is_cut = len(boxes) >= LEAST_FOR_A_VIEW and len(sectors) >= LEAST_SECTORS and 1 < farthest < 1e5
+    return {"max_range": math.ceil(10 * farthest) / 10} if is_cut else {}
 
 
 def names_for(streams: list[Stream], taken: set[str]) -> list[str]:
