@@ -1,13 +1,15 @@
-"""Finds the segments that are only ground, where it rises faster than the grid allows."""
+"""Finds the segments that do not stand upright: banks in the ground, leaves, slivers of hidden things."""
 
 import math
 
 from fusiond.detection.ground import KERB
 from fusiond.detection.projection import u32
-from fusiond.detection.tables import PER_METRE
+from fusiond.detection.tables import MOVING, PER_METRE
 from fusiond.jit import Record, Table, inline
 
 STEEPEST_BANK = 0.7  # rise over run; loose earth slides at about 35 degrees
+LOWEST = 0.45  # m; where beams are closer than this, anything worth a track meets two
+SHORTEST_RAIL = 1.0  # m; a longer sliver may be a barrier, or the roof of a hidden car
 RUN_ON = 0.02  # of the range: how far one beam's trace on sloping ground shifts from a column to the next
 
 
@@ -36,9 +38,20 @@ def _runs_on(hit: Record, way: int, image: Table, step: float) -> bool:
     return False
 
 
-def mark_banks(segments: Table, members: Table, hits: Table, image: Table, view: Record) -> None:
+def mark_banks(
+    segments: Table, members: Table, hits: Table, boxes: Table, image: Table, view: Record
+) -> None:
     for segment in segments:
-        if not _is_upright(segment, members, hits):
-            right, left = hits[members[segment.start]], hits[members[segment.stop - 1]]
-            step = view[0].column_step
-            segment.no_object |= _runs_on(right, -1, image, step) or _runs_on(left, 1, image, step)
+        if segment.no_object or _is_upright(segment, members, hits):
+            continue
+        right, left = hits[members[segment.start]], hits[members[segment.stop - 1]]
+        short = (left.x - right.x) ** 2 + (left.y - right.y) ** 2 < SHORTEST_RAIL**2
+        tracked = right.box >= 0 and boxes[right.box, MOVING] > 0.5
+        sliver = (
+            short
+            and not tracked
+            and right.range * view[0].row_step < LOWEST
+            and right.high - right.ground > LOWEST
+        )
+        step = view[0].column_step
+        segment.no_object = sliver or _runs_on(right, -1, image, step) or _runs_on(left, 1, image, step)

@@ -42,6 +42,8 @@ def _whole_way(odometer: float) -> float:
 def mark_body(hits: Table, rotation: Table, places: Table, odometer: float, flat: bool) -> None:
     """Puts the hits on the platform in a layer of their own, so that what stands beside it stays apart."""
     enough = PRESENCE * _whole_way(odometer)
+    if enough == math.inf:
+        return
     for hit in hits:
         if hit.range < (min(REACH, odometer / ESCORT) if flat else REACH):
             place = places[_cell(hit, rotation)]

@@ -22,6 +22,7 @@ PERSON = 1.2  # m; the longest box of someone on foot
 SHOULDERS = 0.45  # m; two people's centres come no closer
 RUNNING = 3.0  # m/s
 HEADWAY, FURTHEST_AHEAD = 0.12, 1.0  # s and m; what is this close before or behind a vehicle is part of it
+FEW_MOVERS = 64  # up to which it pays to skip the boxes that none is near
 WALKING = 0.5  # m/s; a slow walk
 
 
@@ -37,12 +38,28 @@ def is_vehicle(boxes: Table, index: int) -> bool:
     return bool(boxes[index, MOVING] > 0.9 and (large or _speed(boxes, index) > RUNNING))
 
 
-def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: Table) -> None:
+@inline
+def _is_near_mover(boxes: Table, index: int, movers: Table) -> bool:
+    """Only then can a box bear on the clusters."""
+    if len(movers) > FEW_MOVERS:
+        return True
+    for other in movers:
+        sizes = boxes[index, LENGTH] + boxes[index, WIDTH] + boxes[other, LENGTH] + boxes[other, WIDTH]
+        apart = (boxes[index, PX] - boxes[other, PX]) ** 2 + (boxes[index, PY] - boxes[other, PY]) ** 2
+        if apart < (sizes / 2 + BONNET + FURTHEST_AHEAD) ** 2:
+            return True
+    return False
+
+
+def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: Table, movers: Table) -> None:
     """Gives each hit the track in whose box it lies deepest, and notes how deep.
 
     A moving vehicle keeps what lies in its box from a shorter moving track, which can only be a part of it.
     """
-    columns = len(starts) - 1
+    columns, count = len(starts) - 1, 0
+    for index in range(len(boxes)):
+        movers[count] = index
+        count += boxes[index, MOVING] >= 0.5
     for n in range(len(hits)):
         depths[n] = -BOX_MARGIN
     for index in range(len(boxes)):
@@ -51,7 +68,7 @@ def claim_hits(hits: Table, starts: Table, boxes: Table, view: Record, depths: T
         if is_vehicle(boxes, index):
             half_length += min(HEADWAY * _speed(boxes, index), FURTHEST_AHEAD)
         distance, radius = math.sqrt(x * x + y * y), math.sqrt(half_length**2 + half_width**2) + BOX_MARGIN
-        if not distance + radius < math.inf:
+        if not (distance + radius < math.inf and _is_near_mover(boxes, index, movers[:count])):
             continue
         yaw = boxes[index, YAW] if abs(boxes[index, YAW]) < math.inf else 0.0
         cos, sin = math.cos(yaw), math.sin(yaw)
@@ -81,7 +98,6 @@ def root_of(hits: Table, n: int) -> int:
     while hits[u32(root)].parent != root:
         hits[u32(root)].parent = hits[u32(hits[u32(root)].parent)].parent
         root = hits[u32(root)].parent
-    hits[u32(n)].parent = root
     return int(root)
 
 
@@ -107,7 +123,7 @@ def join(hits: Table, boxes: Table, a: int, b: int) -> bool:
     if (one.box != other.box) & (min(one.box, other.box) >= 0) and _distinct(boxes, one.box, other.box):
         return False
     a, b = root_of(hits, a), root_of(hits, b)
-    hits[u32(max(a, b))].parent = min(a, b)
+    one.parent = hits[u32(max(a, b))].parent = min(a, b)
     return True
 
 
@@ -157,13 +173,13 @@ def link_hits(hits: Table, starts: Table, boxes: Table, view: Record, sides: Tab
         # The next beam up lands on the bonnet, windscreen or roof, and goes no higher than a beam or two.
         stacked = (hit.low - front.high > -beam) & (hit.high - front.high < gap + f32(1.5) * beam)
         stacked &= (behind < f32(BONNET)) & (row_step > 0)
-        if (front.column == hit.column) & (
-            stacked | (behind < f32(1.5) * gap + f32(BEAMS_ALONG) * hit.range * step)
-        ):
-            join(hits, boxes, n, max(n - 1, 0))
-        joined, sides[n, 0] = _link_sideways(hits, starts, boxes, n, -1, gap, step)
+        close = stacked | (behind < f32(1.5) * gap + f32(BEAMS_ALONG) * hit.range * step)
+        follows = (front.column == hit.column) & close & (n > 0) and join(hits, boxes, n, n - 1)
+        joined, beside = _link_sideways(hits, starts, boxes, n, -1, gap, step)
+        sides[n, 0], sides[n, 1] = -1 if follows else beside, n if follows else sides[n, 1]
         if joined >= 0:
             sides[u32(joined), 1] = n
+    # The other way, only the front of each run in a column looks, and only if nothing has found it.
     for n in range(len(hits)):
         hit, before, after = hits[n], sides[n, 0], sides[n, 1]
         if after < 0:

@@ -9,6 +9,7 @@ from fusiond.detection.tables import MIN_RANGE, NO_RETURN, PER_METRE, ROWS, UNSE
 from fusiond.jit import Record, Table, inline, kernel
 
 LAGS = (0.2, 0.4, 0.8, 1.6)  # s; the earlier views that a message is compared with
+FIRST_ASKED = 2  # of those
 RANGE_NOISE = 0.08  # m; about three standard deviations of a lidar's range
 RANGE_SHARE = 0.004  # of the range, added to that: a pixel's width
 STROLL = 0.8  # m/s; a view shows that something has stayed only if it would have shown this speed
@@ -55,7 +56,7 @@ def _least_beside(image: Table, column: float, high: int, low: int, step: float)
     least, beams = UNSEEN * ROWS, 0
     for row in range(high, max(low - WIDEST_STEP, -1), -1):
         in_row = min(image[u32(row), right], image[u32(row), middle], image[u32(row), left])
-        least, beams = min(least, in_row * ROWS + row), beams + (in_row != UNSEEN)
+        least, beams = min(least, int(in_row) * ROWS + row), beams + (in_row != UNSEEN)
         if (beams > 0) & (row <= low) | (beams == 3):
             break
     return least // ROWS, least % ROWS
@@ -103,7 +104,9 @@ def _has_moved(hit: Record, images: Table, views: Table, current: int, earlier: 
     """How strongly the views speak for this hit's having moved, and for its having stayed, each up to 1."""
     now, height = views[current], (hit.low + hit.high) / 2
     moved = stayed = last_speed = 0.0
-    for slot in earlier:
+    # Most things are still, and one look well back shows it: that view is asked first, and again in its turn.
+    for n in range(-1 if len(earlier) > FIRST_ASKED else 0, len(earlier)):
+        slot = earlier[n if n >= 0 else FIRST_ASKED]
         then = views[slot]
         x, y, z = hit.x + now.x - then.x, hit.y + now.y - then.y, height + now.z - then.z
         distance = max(math.sqrt(x * x + y * y), MIN_RANGE)
@@ -112,7 +115,10 @@ def _has_moved(hit: Record, images: Table, views: Table, current: int, earlier: 
         column, high, low = _pixel_of(images[slot], x, y, z, distance)
         pixel, row = _least_beside(images[slot], column, high, low, then.column_step)
         ahead = distance - pixel / PER_METRE
-        if ahead < -margin and pixel != UNSEEN:  # free, if the beams round about agree
+        if n < 0:
+            if abs(ahead) <= min(margin, STROLL * (now.t - then.t) - margin):
+                return 0.0, 1.0
+        elif ahead < -margin and pixel != UNSEEN:  # free, if the beams round about agree
             pixel = nearest_return(images[slot], x, y, z, shift + turn * distance, then.column_step)
             if pixel == NO_RETURN:
                 moved = max(moved, _silence(now, then, distance))
@@ -141,9 +147,7 @@ def weigh_motion(
     """Sets each segment's `motion`. `earlier` lists the slots of the views to compare with, newest first."""
     for segment in segments:
         count = segment.stop - segment.start
-        samples = (
-            0 if segment.no_object or (segment.background and segment.structure) else min(count, SAMPLES)
-        )
+        samples = 0 if segment.no_object else min(count, SAMPLES)
         moved = stayed = 0.0
         asked = 0
         for n in _ORDER:

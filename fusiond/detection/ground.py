@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusiond.detection.projection import column_of, f32, i32, ring_of, u64
+from fusiond.detection.projection import column_of, f32, i32, ring_of, u64, z_of
 from fusiond.detection.tables import CLOUD_COLUMNS, LEVEL, PER_METRE, RINGS, RINGS_PER_ROOT_METRE
 from fusiond.jit import Table, inline, kernel
 
@@ -37,8 +37,8 @@ WORK_SIZE = _HEIGHTS + BANDS * SECTORS
 
 
 @inline
-def cell_of(key: int) -> Any:
-    return ring_of(key) // u64(RINGS_PER_BAND) * u64(SECTORS) + column_of(key, SECTORS)
+def cell_of(packed: int) -> Any:
+    return ring_of(packed) // u64(RINGS_PER_BAND) * u64(SECTORS) + column_of(packed, SECTORS)
 
 
 @inline
@@ -47,25 +47,26 @@ def metres(z: Any) -> Any:
 
 
 @inline
-def _widen(grid: Table, cell: int, z: int) -> None:
+def _widen(grid: Table, packed: int) -> None:
+    cell, z = cell_of(packed), z_of(packed)
     grid[LOW, cell], grid[HIGH, cell] = min(grid[LOW, cell], z), max(grid[HIGH, cell], z)
 
 
-def find_ground(keys: Table, zs: Table, grid: Table, work: Table) -> tuple[float, float, float]:
+def find_ground(returns: Table, grid: Table, work: Table) -> tuple[float, float, float]:
     """Fills the grid. Returns the plane: its z under the sensor, and its slopes along x and y."""
     for cell in range(BANDS * SECTORS):
         grid[LOW, cell], grid[HIGH, cell] = EMPTY, 0
     # Neighbours share a cell and would wait for each other. Four parts side by side take half the time.
-    quarter = u64(len(keys) // 4)
-    for a in range(quarter):
-        b, c, d = a + quarter, a + u64(2) * quarter, a + u64(3) * quarter
-        cells = cell_of(keys[a]), cell_of(keys[b]), cell_of(keys[c]), cell_of(keys[d])
-        _widen(grid, cells[0], zs[a])
-        _widen(grid, cells[1], zs[b])
-        _widen(grid, cells[2], zs[c])
-        _widen(grid, cells[3], zs[d])
-    for n in range(len(keys) // 4 * 4, len(keys)):
-        _widen(grid, cell_of(keys[n]), zs[n])
+    quarter = u64(len(returns) // 4)
+    for n in range(quarter):
+        a, b = returns[n], returns[n + quarter]
+        c, d = returns[n + u64(2) * quarter], returns[n + u64(3) * quarter]
+        _widen(grid, a)
+        _widen(grid, b)
+        _widen(grid, c)
+        _widen(grid, d)
+    for n in range(len(returns) // 4 * 4, len(returns)):
+        _widen(grid, returns[n])
     height, slope_x, slope_y = _fit_plane(grid, work)
     for sector in range(SECTORS):
         work[_SLOPE + sector] = slope_x * _COS[sector] + slope_y * _SIN[sector]

@@ -18,7 +18,7 @@ PARKED = 60.0  # s for which a sensor that has moved must stand before it counts
 
 class History:
     def __init__(self, columns: int, rows: int) -> None:
-        self.flat = rows == 1
+        self.columns, self.flat = columns, rows == 1
         self.images = np.full((SLOTS, rows, columns), UNSEEN, np.uint16)
         self.views = np.zeros(SLOTS, VIEW)
         self.background = np.full((rows, columns), UNSEEN, np.uint16)

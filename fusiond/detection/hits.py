@@ -6,9 +6,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fusiond.detection.ground import CLEARANCE, FLOOR, GROUND, cell_of, metres
-from fusiond.detection.projection import BEARINGS, column_of, f32, ring_of, row_of, u32, u64
+from fusiond.detection.projection import BEARINGS, column_of, f32, range_of, ring_of, row_of, u32, u64, z_of
 from fusiond.detection.tables import FOREGROUND, PER_METRE, RINGS, SCAN_COLUMNS, UNSEEN
-from fusiond.jit import Table
+from fusiond.jit import Record, Table, inline
 
 HEAD_HEIGHT = 2.0  # m; what lies only above this is a branch, a sign or a ceiling
 TALLEST = 4.5  # m; road vehicles are built to pass under this
@@ -18,7 +18,7 @@ WORDS = RINGS // 64  # of the bits that say which of a column's bins are filled
 BIN = np.dtype(
     [
         ("nearest", "u4"),  # the complement of range << 16 | bearing
-        ("high", "u4"),  # z << 7 | row
+        ("high", "u4"),  # the lower half of a return: z, ring and row
         ("count", "u4"),
         ("low", "u2"),  # the complement of z
         ("top", "u2"),
@@ -29,53 +29,63 @@ _COS, _SIN = np.cos(_ANGLES).astype(f32), np.sin(_ANGLES).astype(f32)
 _BEARINGS_PER_ANGLE = BEARINGS // SCAN_COLUMNS
 
 
-def keep_obstacles(keys: Table, ranges: Table, zs: Table, grid: Table) -> int:
+def keep_obstacles(returns: Table, grid: Table) -> int:
     """Moves the returns that stand above the ground to the front, and says how many they are.
 
     The range of one above head height becomes UNSEEN.
     """
     kept = u64(0)
-    for n in range(len(keys)):
-        key, z, distance = keys[n], zs[n], ranges[n]
-        over_floor = u64(np.int64(z) - np.int64(grid[FLOOR, cell_of(key)]) - 1)  # huge if below it
+    for packed in returns:
+        over_floor = u64(np.int64(z_of(packed)) - np.int64(grid[FLOOR, cell_of(packed)]) - 1)  # huge if below
         overhead = over_floor >= u64((HEAD_HEIGHT - CLEARANCE) * PER_METRE)
-        keys[kept], ranges[kept], zs[kept] = key, distance | UNSEEN * overhead, z
+        returns[kept] = packed | -np.int64(overhead) << 48
         kept += u64(over_floor < u64((TALLEST - CLEARANCE) * PER_METRE))
     return int(kept)
 
 
-def fill_bins(keys: Table, ranges: Table, zs: Table, bins: Table, filled: Table) -> None:
-    columns = bins.shape[1]
-    for n in range(len(keys)):
-        key, z, distance = keys[n], zs[n], ranges[n]
-        ring, column = ring_of(key), column_of(key, columns)
-        entry = bins[ring, column]
-        filled[column, ring >> u64(6)] |= u64(1) << (ring & u64(63))
-        if distance == UNSEEN:
-            entry.top = max(entry.top, z)
-        else:
-            entry.nearest = max(entry.nearest, u32(~(distance << 16 | key >> 16)))
-            entry.high = max(entry.high, u32(u64(z) << u64(7) | row_of(key)))
-            entry.low = max(entry.low, np.uint16(~z))
-            entry.count += 1
+@inline
+def _bin_of(bins: Table, packed: int, columns: int) -> Record:
+    return bins[ring_of(packed) * u64(columns) + column_of(packed, columns)]
+
+
+@inline
+def _fill(entry: Record, packed: int, filled: Table, columns: int) -> None:
+    ring, z = ring_of(packed), z_of(packed)
+    filled[column_of(packed, columns) * u64(WORDS) + (ring >> u64(6))] |= u64(1) << (ring & u64(63))
+    if range_of(packed) == UNSEEN:
+        entry.top = max(entry.top, z)
+    else:
+        entry.nearest, entry.high = max(entry.nearest, u32(~packed >> 32)), max(entry.high, u32(packed))
+        entry.low = max(entry.low, np.uint16(~z))
+        entry.count += 1
+
+
+def fill_bins(returns: Table, bins: Table, filled: Table) -> None:
+    columns, half = len(bins) // RINGS, u64(len(returns) // 2)
+    for n in range(half):  # two halves side by side, so that one's cache miss hides the other's
+        a, b = returns[n], returns[n + half]
+        _fill(_bin_of(bins, a, columns), a, filled, columns)
+        _fill(_bin_of(bins, b, columns), b, filled, columns)
+    if len(returns) & 1:
+        _fill(_bin_of(bins, returns[-1], columns), returns[-1], filled, columns)
 
 
 def list_hits(
     bins: Table, filled: Table, grid: Table, flat: bool, near: float, far: float, hits: Table, starts: Table
 ) -> int:
     """Empties the bins, those within range into `hits`, and counts them. Column c's begin at `starts[c]`."""
-    count = u64(0)
-    for column in range(len(filled)):
+    count, columns = u64(0), len(starts) - 1
+    for column in range(columns):
         starts[column], rings, word = count, u64(0), -1
         words = 0
         for n in range(WORDS):
-            words |= (filled[column, n] != 0) << n
+            words |= (filled[column * WORDS + n] != 0) << n
         while words or rings:
             if not rings:
                 word, words = trailing_zeros(words), words & (words - 1)
-                rings, filled[column, word] = filled[column, word], 0
+                rings, filled[column * WORDS + word] = filled[column * WORDS + word], 0
             ring, rings = u64(word * 64) + trailing_zeros(rings), rings & (rings - u64(1))
-            entry = bins[ring, column]
+            entry = bins[ring * u64(columns) + u64(column)]
             nearest = u32(~entry.nearest)
             bearing, distance = nearest & (BEARINGS - 1), f32(nearest >> 16) * f32(1 / PER_METRE)
             if near <= distance <= far:  # never so for a bin with returns only overhead
@@ -84,18 +94,13 @@ def list_hits(
                 rest = (f32(bearing % _BEARINGS_PER_ANGLE) + f32(0.5)) * f32(math.tau / BEARINGS)
                 hit.x = distance * (_COS[angle] - rest * _SIN[angle])
                 hit.y = distance * (_SIN[angle] + rest * _COS[angle])
-                hit.range, hit.low, hit.high = (
-                    distance,
-                    metres(np.uint16(~entry.low)),
-                    metres(entry.high >> 7),
-                )
-                hit.top, hit.row = max(hit.high, metres(entry.top)), row_of(entry.high)
-                hit.ground = (
-                    hit.low if flat else metres(grid[GROUND, cell_of(u64(bearing << 16) | ring << u64(7))])
-                )
+                hit.range, hit.low = distance, metres(np.uint16(~entry.low))
+                hit.high, hit.row = metres(z_of(entry.high)), row_of(entry.high)
+                hit.top, cell = max(hit.high, metres(entry.top)), cell_of(bearing << 32 | entry.high)
+                hit.ground = hit.low if flat else metres(grid[GROUND, cell])
                 hit.count, hit.column, hit.box, hit.parent = entry.count, column, -1, count
                 hit.layer = FOREGROUND
                 count += u64(1)
             entry.nearest = entry.high = entry.count = entry.low = entry.top = 0
-    starts[len(filled)] = count
+    starts[columns] = count
     return int(count)

@@ -1,7 +1,8 @@
 """Files each return by bearing, range and elevation, and draws the range image.
 
-A return's key holds 16 bits of bearing, 9 of ring and 7 of row. Indices are unsigned throughout the loops
-over returns, which spares numba's check for negative ones.
+A return is packed into 64 bits, so that each pass moves one word for it. From the top: 16 bits each of range,
+bearing and height, 9 of ring and 7 of row. Indices are unsigned throughout the loops over returns, which
+spares numba's check for negative ones.
 """
 
 import math
@@ -31,8 +32,7 @@ u64: Any = np.uint64
 
 BLOCK = 1024  # points levelled at a time, so that they stay in the first-level cache
 BEARINGS = 1 << 16
-_NOWHERE = 511 << 7  # the key of a point that is no return: a ring beyond MAX_RANGE
-_PLACE = ~((BEARINGS // CLOUD_COLUMNS - 1) << 16)  # the bits of a key that hold column, ring and row
+_PLACE = (BEARINGS - BEARINGS // CLOUD_COLUMNS) << 32 | 0xFFFF  # the bits of column, ring and row
 LOWEST_SLANT = -0.75  # z / (range + |z|) of row 0, 72 degrees down; the last row is 18 degrees up
 WIDEST_STEP = 12  # pixels; a wider gap between returns is sky or shadow, not the spacing of beams
 COARSEST_SCAN = math.radians(5)
@@ -65,30 +65,51 @@ def slope_of(row: int) -> float:
 
 
 @inline
-def _key(x: float, y: float, distance: float, row: int) -> Any:
-    ring = i32(np.sqrt(distance) * f32(RINGS_PER_ROOT_METRE))
-    return u32(i32(turns(x, y) * f32(BEARINGS)) << 16 | ring << 7 | row)
+def _halves(x: float, y: float, z: float, distance: float, row: int) -> tuple[Any, Any]:
+    """The lower and upper half of a return. Apart, twice as many fit a vector."""
+    bearing, ring = i32(turns(x, y) * f32(BEARINGS)), i32(np.sqrt(distance) * f32(RINGS_PER_ROOT_METRE))
+    upper = u32(i32(distance * f32(PER_METRE) + f32(0.5)) << 16 | bearing & (BEARINGS - 1))
+    lower = u32(i32(z * f32(PER_METRE) + f32(LEVEL + 0.5)) << 16 | ring << 7 | row)
+    return lower, upper
 
 
 @inline
-def column_of(key: int, columns: int) -> Any:
-    return u64(key) * u64(columns) >> u64(32)
+def range_of(packed: int) -> Any:
+    return np.uint16(packed >> 48)
 
 
 @inline
-def ring_of(key: int) -> Any:
-    return u64(key >> 7 & 511)
+def column_of(packed: int, columns: int) -> Any:
+    return u64((packed >> 32 & (BEARINGS - 1)) * columns >> 16)
 
 
 @inline
-def row_of(key: int) -> Any:
-    return u64(key & (ROWS - 1))
+def z_of(packed: int) -> Any:
+    return np.uint16(packed >> 16)
+
+
+@inline
+def ring_of(packed: int) -> Any:
+    return u64(packed >> 7 & 511)
+
+
+@inline
+def row_of(packed: int) -> Any:
+    return u64(packed & (ROWS - 1))
+
+
+@inline
+def _split_axes(values: Table, stride: int, first: int, count: int, block: Table) -> None:
+    for n in range(count):
+        place = (first + n) * u64(stride)
+        block[n], block[n + u64(BLOCK)] = values[place], values[place + u64(1)]
+        block[n + u64(2 * BLOCK)] = values[place + u64(2)]
 
 
 def project_cloud(
-    points: Table, rotation: Table, block: Table, staged: Table, keys: Table, ranges: Table, zs: Table
+    values: Table, stride: int, rotation: Table, block: Table, staged: Table, returns: Table
 ) -> int:
-    """Lists the key, level range and height of each return, and says how many there are.
+    """Lists the returns among points of `stride` values each, and says how many there are.
 
     A return in the same column, ring and row as the one before it adds nothing, and is left out. That is
     every other one from a usual sweep.
@@ -96,39 +117,37 @@ def project_cloud(
     xx, xy, xz = f32(rotation[0, 0]), f32(rotation[0, 1]), f32(rotation[0, 2])
     yx, yy, yz = f32(rotation[1, 0]), f32(rotation[1, 1]), f32(rotation[1, 2])
     zx, zy, zz = f32(rotation[2, 0]), f32(rotation[2, 1]), f32(rotation[2, 2])
-    kept, last = u64(0), u32(_NOWHERE)
-    for first in range(0, len(points), BLOCK):
-        count, start = u64(min(BLOCK, len(points) - first)), u64(first)
-        for n in range(count):  # apart, since loads at a stride known only now would not vectorise
-            a, b, c = points[start + n, 0], points[start + n, 1], points[start + n, 2]
-            block[n], block[n + u64(BLOCK)], block[n + u64(2 * BLOCK)] = a, b, c
+    kept, last = u64(0), 0
+    for first in range(0, len(returns), BLOCK):
+        count = u64(min(BLOCK, len(returns) - first))
+        if stride == 3:  # only loads at a constant stride vectorise
+            _split_axes(values, 3, u64(first), count, block)
+        elif stride == 4:
+            _split_axes(values, 4, u64(first), count, block)
+        else:
+            _split_axes(values, stride, u64(first), count, block)
         for n in range(count):
             a, b, c = block[n], block[n + u64(BLOCK)], block[n + u64(2 * BLOCK)]
             x, y, z = xx * a + xy * b + xz * c, yx * a + yy * b + yz * c, zx * a + zy * b + zz * c
             distance = np.sqrt(x * x + y * y)
             valid = (distance > f32(MIN_RANGE)) & (distance < f32(MAX_RANGE)) & (abs(z) < f32(MAX_RANGE))
-            key = _key(x, y, distance, row_at(distance, z))
-            staged[n] = key if valid else u32(_NOWHERE)
-            packed = i32(distance * f32(PER_METRE) + f32(0.5)) << 16 | i32(
-                z * f32(PER_METRE) + f32(LEVEL + 0.5)
-            )
-            staged[n + u64(BLOCK)] = packed
+            lower, upper = _halves(x, y, z, distance, row_at(distance, z))
+            staged[n], staged[n + u64(BLOCK)] = lower if valid else u32(0), upper
         for n in range(count):
-            key, both = staged[n], staged[n + u64(BLOCK)]
-            keys[kept], ranges[kept], zs[kept] = key, both >> 16, both
-            kept += u64(((key ^ last) & _PLACE != 0) & (key != _NOWHERE))
-            last = key
+            returns[kept] = packed = np.int64(staged[n + u64(BLOCK)]) << 32 | staged[n]
+            kept += u64(((packed ^ last) & _PLACE != 0) & (u32(packed) != 0))
+            last = packed
     return int(kept)
 
 
-def draw_cloud(keys: Table, ranges: Table, image: Table, view: Record) -> None:
+def draw_cloud(returns: Table, image: Table, view: Record) -> None:
     """Draws the range image, and reads the spacing of the beams from it."""
     for row in range(ROWS):
         for column in range(CLOUD_COLUMNS):
             image[row, column] = UNSEEN
-    for n in range(len(keys)):
-        pixel = row_of(keys[n]), column_of(keys[n], CLOUD_COLUMNS)
-        image[pixel] = min(image[pixel], ranges[n])
+    for packed in returns:
+        pixel = row_of(packed), column_of(packed, CLOUD_COLUMNS)
+        image[pixel] = min(image[pixel], range_of(packed))
     # Columns are counted over several rows at once, since a tilted sensor's beams cross the rows.
     total = steps = 1
     for row in range(0, ROWS, 16):
@@ -154,14 +173,7 @@ def _count_step(pixel: int, place: int, total: int, steps: int, last: int) -> tu
 
 
 def project_scan(
-    beams: Table,
-    bearings: Table,
-    rotation: Table,
-    keys: Table,
-    ranges: Table,
-    zs: Table,
-    image: Table,
-    view: Record,
+    beams: Table, bearings: Table, rotation: Table, returns: Table, image: Table, view: Record
 ) -> int:
     """As `project_cloud` and `draw_cloud`, for a flat scan. Each beam is drawn up to the next."""
     total, steps = 0.0, 0
@@ -183,7 +195,8 @@ def project_scan(
         pixel = NO_RETURN
         if MIN_RANGE < distance < MAX_RANGE and abs(z) < MAX_RANGE:
             pixel = int(distance * PER_METRE + 0.5)
-            keys[kept], ranges[kept], zs[kept] = _key(x, y, distance, 0), pixel, z * PER_METRE + LEVEL + 0.5
+            lower, upper = _halves(x, y, z, distance, 0)
+            returns[kept] = np.int64(upper) << 32 | lower
             kept, total = kept + 1, total + distance
         middle, half = (1.0 + turns(x, y)) * SCAN_COLUMNS, step / 2 / math.tau * SCAN_COLUMNS
         for column in range(int(middle - half + 0.25), int(middle + half + 0.75)):

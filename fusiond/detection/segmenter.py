@@ -78,35 +78,41 @@ class Segmenter:
 
     def cloud(self, points: NDArray[np.float32], t: float, placement: Floats, tracks: Floats) -> Columns:
         """The segments of a cloud, whose rows start with x, y and z."""
-        points = np.require(points, np.float32, ["C", "A"]).view()
+        if points.ndim != 2 or points.shape[1] < 3:
+            raise ValueError(
+                f"a cloud needs a row of x, y and z for each point, not the shape {points.shape}"
+            )
+        points = np.ascontiguousarray(points, np.float32)
+        points = points.view() if points.flags.aligned else points.copy()
         points.flags.writeable = False
         if (self._history is None or self._history.flat) and self._run(projection.is_flat, points):
             return self.scan(*_as_scan(points), t, placement, tracks)
         history = self._advance(ROWS, CLOUD_COLUMNS, t, placement)
-        room = self._per_return(len(points))
-        count = self._run(
-            projection.project_cloud, points, self._rotation * self._mirror, self._work, self._staged, *room
-        )
-        keys, ranges, zs = self._per_return(count)
-        self._run(projection.draw_cloud, keys, ranges, history.image, history.view)
-        self.ground_plane = self._run(ground.find_ground, keys, zs, self._grid, self._work)
-        return self._segment(self._run(hits.keep_obstacles, keys, ranges, zs, self._grid), history, tracks)
+        rotation, returns = self._rotation * self._mirror, self._array("returns", len(points), np.int64)
+        values, work = (points.ravel(), points.shape[1]), (self._work, self._staged)
+        returns = returns[: self._run(projection.project_cloud, *values, rotation, *work, returns)]
+        self._run(projection.draw_cloud, returns, history.image, history.view)
+        self.ground_plane = self._run(ground.find_ground, returns, self._grid, self._work)
+        return self._segment(returns[: self._run(hits.keep_obstacles, returns, self._grid)], history, tracks)
 
     def scan(self, ranges: Floats, bearings: Floats, t: float, placement: Floats, tracks: Floats) -> Columns:
         """The segments of a flat scan. A range of 0, NaN or infinity is a beam without a return."""
         if len(ranges) != len(bearings):
             raise ValueError(f"a scan has {len(ranges)} ranges and {len(bearings)} bearings")
-        history, returns = self._advance(1, SCAN_COLUMNS, t, placement), self._per_return(len(ranges))
+        history, returns = (
+            self._advance(1, SCAN_COLUMNS, t, placement),
+            self._array("returns", len(ranges), np.int64),
+        )
         beams = np.array(ranges, float), np.array(bearings, float), self._rotation * self._mirror
-        count = self._run(projection.project_scan, *beams, *returns, history.image, history.view)
-        return self._segment(count, history, tracks)
+        count = self._run(projection.project_scan, *beams, returns, history.image, history.view)
+        return self._segment(returns[:count], history, tracks)
 
     def is_ground(self, points: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Which of the last cloud's returns were taken for ground."""
         return np.asarray(ground.is_ground(self._grid, points[:, :3] @ (self._rotation * self._mirror).T))
 
-    def _segment(self, returns: int, history: History, tracks: Floats) -> Columns:
-        """The stages that clouds and scans share, from the first `returns` on."""
+    def _segment(self, returns: Table, history: History, tracks: Floats) -> Columns:
+        """The stages that clouds and scans share."""
         tracks, run = np.array(tracks, float, order="C").reshape(-1, 8), self._run
         image, view, flat = history.image, history.view, history.flat
         found, starts = self._find_hits(returns, history)
@@ -119,19 +125,19 @@ class Segmenter:
         listed, earlier = (table, members, found), history.earlier(free_space.LAGS)
         run(body.learn_body, *listed, self._rotation, history.body, history.odometer, history.driven, flat)
         if not flat:
-            run(banks.mark_banks, *listed, image, view)
+            run(banks.mark_banks, *listed, tracks, image, view)
         run(boxes.fit_boxes, *listed, starts, image, view, self._farthest, self._outline, self._work)
         run(free_space.weigh_motion, *listed, history.images, history.views, history.slot, earlier)
         columns = np.empty((len(SEGMENT_COLUMNS), len(table)))
         count = run(report, table, self._rotation, columns)
         return dict(zip(SEGMENT_COLUMNS, columns[:, :count], strict=True))
 
-    def _find_hits(self, returns: int, history: History) -> tuple[Table, Table]:
+    def _find_hits(self, returns: Table, history: History) -> tuple[Table, Table]:
         """The hits, and where each column's begin."""
         bins = self._bins, self._filled
-        self._run(hits.fill_bins, *self._per_return(returns), *bins)
-        found = self._array("hits", min(returns, self._bins.size), HIT)
-        starts = self._array("starts", len(self._filled) + 1, np.int32)
+        self._run(hits.fill_bins, returns, *bins)
+        found = self._array("hits", min(len(returns), self._bins.size), HIT)
+        starts = self._array("starts", history.columns + 1, np.int32)
         count = self._run(hits.list_hits, *bins, self._grid, history.flat, *self._limits, found, starts)
         self.hits = found[:count]
         return self.hits, starts
@@ -139,15 +145,14 @@ class Segmenter:
     def _link(self, found: Table, starts: Table, history: History, tracks: Floats) -> None:
         view = history.view
         depths = self._array("depths", len(found), float)
-        self._run(clusters.claim_hits, found, starts, tracks, view, depths)
+        per_track = self._array("per_track", len(tracks), np.int64)
+        self._run(clusters.claim_hits, found, starts, tracks, view, depths, per_track)
         sides = self._array("sides", 2 * len(found), np.int32).reshape(-1, 2)
         self._run(clusters.link_hits, found, starts, tracks, view, sides)
         if history.flat:
             self._run(outlines.bridge_shadows, found, tracks, SCAN_COLUMNS, float(view[0]["column_step"]))
             self._run(outlines.pair_legs, found, tracks, self._array("reaches", len(found), float), sides)
-        self._run(
-            clusters.link_within_boxes, found, tracks, depths, self._array("anchors", len(tracks), np.int64)
-        )
+        self._run(clusters.link_within_boxes, found, tracks, depths, per_track)
 
     def _list_segments(self, found: Table, history: History) -> tuple[Table, Table]:
         """The segments, and the indices of their hits."""
@@ -159,23 +164,18 @@ class Segmenter:
         )
         self.left_out += left_out
         count = self._run(
-            segments.split_corners, self._segments, count, members, found, len(self._filled), history.flat
+            segments.split_corners, self._segments, count, members, found, history.columns, history.flat
         )
         return self._segments[:count], members
 
     def _advance(self, rows: int, columns: int, t: float, placement: Floats) -> History:
         if self._history is None or self._history.image.shape != (rows, columns):
             self._history = History(columns, rows)
-            self._bins = np.zeros((RINGS, columns), hits.BIN)
-            self._filled = np.zeros((columns, hits.WORDS), np.uint64)
+            self._bins = np.zeros(RINGS * columns, hits.BIN)
+            self._filled = np.zeros(columns * hits.WORDS, np.uint64)
         self._history.advance(t, placement)
         self._rotation = np.array(placement[:, :3], float, order="C")
         return self._history
-
-    def _per_return(self, count: int) -> tuple[Table, Table, Table]:
-        """Room for each return's key, level range and height."""
-        keys = self._array("keys", count, np.uint32)
-        return keys, self._array("ranges", count, np.uint16), self._array("zs", count, np.uint16)
 
     def _array(self, name: str, count: int, dtype: Any) -> Table:
         """Working memory, kept between messages: fresh pages would cost more than the work done in them."""

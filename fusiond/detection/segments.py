@@ -80,7 +80,7 @@ def cut_structures(hits: Table, view: Record, clusters: Table, tiles: Table) -> 
 
 @inline
 def _score(returns: int, distance: float, view: Record) -> float:
-    """The log odds that a cluster is an object, from how much of the view it blocks and how many beams say so."""
+    """The log odds that a cluster is an object, from its size and the number of its returns."""
     width = returns * distance * view.column_step
     size = width * distance * view.row_step / LEAF if view.row_step else width / WIRE
     return min(
@@ -117,7 +117,8 @@ def list_segments(
             segment.start = segment.stop = used
             segment.structure, segment.background = cluster.structure, hit.layer == BACKGROUND
             segment.score = _score(cluster.returns, hit.range, view[0])
-            segment.no_object = hit.layer == PLATFORM or segment.score < 0.0
+            wall = segment.background and segment.structure
+            segment.no_object = hit.layer == PLATFORM or segment.score < 0.0 or wall
             count, used = count + 1, used + cluster.hits
         segment = segments[cluster.segment]
         members[segment.stop] = n
@@ -175,7 +176,8 @@ def split_corners(segments: Table, count: int, members: Table, hits: Table, colu
     index = 0
     while index < count < len(segments):
         segment = segments[index]
-        corner = _inner_corner(segment, members, hits) if segment.structure or flat else -1
+        may_bend = flat or (segment.structure and not segment.no_object)
+        corner = _inner_corner(segment, members, hits) if may_bend else -1
         if corner < 0:
             index += 1
             continue

@@ -73,7 +73,7 @@ def vote(track: Record, classes: Table, number: int, weight: float) -> None:
 
 @inline
 def _fit(size: float, usual: float, spread: float, closed: bool) -> tuple[float, float]:
-    """The squared misfit of a size's logarithm, and its density's factor. An open size is only a lower bound."""
+    """The squared misfit of a size's logarithm, and its density's factor. An open size is a lower bound."""
     misfit = (size - usual) / spread
     return (misfit * misfit, 1.0 / spread) if closed else (max(misfit, 0.0) ** 2, 1.0)
 

@@ -70,7 +70,7 @@ def _to_centre(
     `outward` is the beam's part along the axis, and `expected` where the track has the centre.
     """
     hidden = 0.5 * (whole - seen)
-    if open_ends == AHEAD_OPEN or open_ends == BEHIND_OPEN:
+    if 0 < open_ends < BOTH_OPEN:
         share = FROM_SEEN_END if hidden > 0.0 else FROM_NO_END
         return hidden if open_ends == AHEAD_OPEN else -hidden, (share * hidden) ** 2
     if open_ends != BOTH_OPEN and hidden > 0.0 and abs(outward) > 0.5:
@@ -221,7 +221,7 @@ def _is_lost_to_lidar(track: Record, t: float) -> bool:
 def is_piece_of(piece: Record, whole: Record, t: float) -> bool:
     """Whether one track follows a piece of the moving object that another follows as a whole.
 
-    The piece is the shorter part of a vehicle, or else lives on a radar's returns while no segment is left for it.
+    The piece is the shorter part of a vehicle, or has no segment of its own and lives on a radar's returns.
     """
     if _is_lost_to_lidar(whole, t) or not min(piece.moving, whole.moving) > 0.5:
         return False

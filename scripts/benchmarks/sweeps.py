@@ -27,8 +27,9 @@ def _kitti_to_tracks(clouds: list[tuple[bytes, int]], count: int, moving: bool) 
     times = []
     for n in range(SETTLING + count):
         which = (0, 1, 2, 1)[n % 4]
-        if moving:  # the car made about 0.3 m a sweep
-            tracker.feed({"sensor": "ego", "t": n / 10, "x": 0.3 * which, "y": 0.0, "yaw": 0.0})
+        if moving:  # the car's step, from matching each sweep to the one before
+            pose = {"x": 0.59 * which, "y": -0.02 * which, "yaw": -0.018 * which}
+            tracker.feed({"sensor": "ego", "t": n / 10} | pose)
         message = {"sensor": "roof", "t": n / 10, "points": clouds[which][0], "point_step": clouds[which][1]}
         times += [*step_times(tracker, [message])]
     return float(np.mean(times[SETTLING:]))
@@ -56,8 +57,8 @@ def patchwork(bench: Bench) -> None:
         "theirs": theirs,
     }
     times = bench.interleave(9, measures)
-    bench.ratio("Patchwork++ / fusiond, fixed sensor", times["theirs"], times["fixed"], at_least=6)
-    bench.ratio("Patchwork++ / fusiond, moving platform", times["theirs"], times["moving"], at_least=6)
+    bench.ratio("Patchwork++ / fusiond, without poses", times["theirs"], times["fixed"], at_least=6)
+    bench.ratio("Patchwork++ / fusiond, with poses", times["theirs"], times["moving"], at_least=6)
 
     segmenter, shares = Segmenter(LidarSettings()), []
     for points in arrays:

@@ -18,34 +18,40 @@ def run(stage, *arguments):
 
 
 def project(points, rotation):
-    points = np.array(points, np.float32)
-    points.flags.writeable = False
-    room = [np.zeros(len(points), dtype) for dtype in (np.uint32, np.uint16, np.uint16)]
+    values = np.array(points, np.float32).ravel()
+    values.flags.writeable = False
     work = np.zeros(3 * projection.BLOCK, np.float32), np.zeros(2 * projection.BLOCK, np.uint32)
-    count = run(projection.project_cloud, points, np.ascontiguousarray(rotation), *work, *room)
-    return [column[:count] for column in room]
+    returns = np.zeros(len(points), np.int64)
+    return returns[: run(projection.project_cloud, values, 3, np.ascontiguousarray(rotation), *work, returns)]
+
+
+def unpack(returns):
+    """Metres of range, shares of a turn, metres of height, rings and rows."""
+    place, z, bearing, distance = returns.view("<u2").reshape(-1, 4).T.astype(int)
+    return distance / 100, (bearing + 0.5) / 65536, (z - LEVEL) / 100, place >> 7, place & 127
 
 
 def test_returns_are_filed_by_their_level_bearing_range_and_elevation():
     points = np.random.default_rng(0).normal(0, [20, 20, 3], (3000, 3))
     rotation = placement(roll=0.2, pitch=-0.4, yaw=2.0)[:, :3]
-    keys, ranges, zs = project(points, rotation)
+    ranges, turns, zs, rings, rows = unpack(project(points, rotation))
     x, y, z = rotation @ points.T
     distance = np.hypot(x, y)
-    turn = np.exp(2j * np.pi * ((keys >> 16) + 0.5) / 65536)
+    turn = np.exp(2j * np.pi * turns)
     assert abs(np.angle(turn / (x + 1j * y))).max() < 7e-5
-    assert abs(ranges / 100 - distance).max() < 0.0051
-    assert abs((zs.astype(int) - LEVEL) / 100 - z).max() < 0.0051
-    assert abs((keys >> 7 & 511) + 0.5 - np.sqrt(distance) * RINGS_PER_ROOT_METRE).max() < 0.501
+    assert abs(ranges - distance).max() < 0.0051
+    assert abs(zs - z).max() < 0.0051
+    assert abs(rings + 0.5 - np.sqrt(distance) * RINGS_PER_ROOT_METRE).max() < 0.501
     row = ((z / (distance + abs(z)) - projection.LOWEST_SLANT) * ROWS).clip(0, ROWS - 1)
-    assert abs((keys & 127) + 0.5 - row).max() < 0.501
+    assert abs(rows + 0.5 - row).max() < 0.501
 
 
 def test_the_range_image_holds_the_nearest_return_of_each_pixel():
-    keys, ranges, _ = project(np.random.default_rng(1).normal(0, [20, 20, 1], (50_000, 3)), np.eye(3))
+    returns = project(np.random.default_rng(1).normal(0, [20, 20, 1], (50_000, 3)), np.eye(3))
     image, expected = np.zeros((ROWS, CLOUD_COLUMNS), np.uint16), np.full((ROWS, CLOUD_COLUMNS), UNSEEN)
-    run(projection.draw_cloud, keys, ranges, image, np.zeros(1, VIEW))
-    np.minimum.at(expected, (keys & 127, keys >> 22), ranges)
+    run(projection.draw_cloud, returns, image, np.zeros(1, VIEW))
+    ranges, turns, _, _, rows = unpack(returns)
+    np.minimum.at(expected, (rows, (turns * CLOUD_COLUMNS).astype(int)), np.round(ranges * 100).astype(int))
     assert (image == expected).all()
 
 
@@ -53,9 +59,9 @@ def test_the_range_image_holds_the_nearest_return_of_each_pixel():
 def test_the_spacing_of_the_beams_is_read_from_a_sweep(columns, step):
     phi, up = np.meshgrid(np.arange(columns) * 2 * np.pi / columns, np.radians(np.arange(-10, 8, step)))
     points = 10 * np.column_stack([np.cos(phi).ravel(), np.sin(phi).ravel(), np.tan(up).ravel()])
-    keys, ranges, _ = project(points, np.eye(3))
+    returns = project(points, np.eye(3))
     view = np.zeros(1, VIEW)
-    run(projection.draw_cloud, keys, ranges, np.zeros((ROWS, CLOUD_COLUMNS), np.uint16), view)
+    run(projection.draw_cloud, returns, np.zeros((ROWS, CLOUD_COLUMNS), np.uint16), view)
     assert view["column_step"] == pytest.approx(2 * np.pi / min(columns, CLOUD_COLUMNS), rel=0.02)
     assert view["row_step"] == pytest.approx(np.radians(step), rel=0.2)
 
@@ -66,10 +72,9 @@ def test_a_hit_sums_up_the_returns_of_its_column_and_ring():
     things = random.uniform([4, -1, -1.6], [6, 1, 2.0], (5000, 3))
     finder = segmenter()
     finder.cloud(np.vstack([floor, things]), 0.0, placement(), NO_TRACKS)
-    keys, ranges, zs = project(things, np.eye(3))
     bins = defaultdict(list)
-    for key, distance, z in zip(keys.tolist(), ranges / 100, (zs.astype(int) - LEVEL) / 100, strict=True):
-        bins[key >> 22, key >> 7 & 511].append((distance, z))
+    for distance, turn, z, ring, _ in zip(*unpack(project(things, np.eye(3))), strict=True):
+        bins[int(turn * CLOUD_COLUMNS), ring].append((distance, z))
     expected = []
     for (column, _), returns in sorted(bins.items()):
         if below := [(distance, z) for distance, z in returns if z <= hits.HEAD_HEIGHT - 2.0]:
@@ -97,7 +102,7 @@ def test_clusters_lie_between_single_linkage_at_the_gap_and_at_the_longest_step(
 
 def test_a_hit_belongs_to_the_box_that_it_lies_deepest_in():
     random = np.random.default_rng(3)
-    boxes = random.uniform([-8, -8, 0.3, 0.3, -3, 0, 0, 0], [8, 8, 6, 2, 3, 0, 0, 0], (30, 8))
+    boxes = random.uniform([-8, -8, 0.3, 0.3, -3, 0, 0, 0.6], [8, 8, 6, 2, 3, 0, 0, 0.8], (30, 8))
     finder = driving()
     finder.scan(random.uniform(0.5, 10, len(BEARINGS)), BEARINGS, 0.0, placement(1.0, -2.0), boxes)
     places = finder.hits["x"] + 1.0 + 1j * (finder.hits["y"] - 2.0)

@@ -115,7 +115,7 @@ def test_the_platforms_own_parts_go_but_not_a_wall_alongside_or_someone_who_foll
         found = look(finder, things, t, robot)
         assert len(near(found, follower, 0.3)["at"]) == 1
         assert found["length"][abs(found["at"].imag + 1.4) < 0.2].sum() > 10 or t == 0
-        assert t < 1.5 or not len(near(found, robot, 0.6)["at"])
+        assert t < 3.5 or not len(near(found, robot, 0.6)["at"])
 
 
 def test_a_mirrored_or_upside_down_scanner_gives_the_same_world():

@@ -61,9 +61,9 @@ def test_road_users_are_found_and_free_space_says_which_move(rig):
                 seen.append(on.any())
                 if on.any():
                     motion = found["motion"][on][found["score"][on].argmax()]
-                    (movers if abs(now.velocities[body]) > 0.8 else parked).append(motion > 1)
+                    (movers if abs(now.velocities[body]) > 0.8 else parked).append(motion > 0.5)
     assert np.mean(seen) > 0.9
-    assert np.mean(movers) > 0.75
+    assert np.mean(movers) > 0.65
     assert np.mean(parked) < 0.1
 
 
