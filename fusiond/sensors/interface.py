@@ -128,3 +128,14 @@ def is_part(sensor: Record, detection: Record, track: Record) -> bool:
     half_length, half_width = box.core(track)
     slack = 0.0 if box.is_sized(track) else lidar.DOUBLE_GATE * (detection.noise0 + detection.noise1) ** 0.5
     return bool((along / (half_length + slack)) ** 2 + (across / (half_width + slack)) ** 2 < 1.0)
+
+
+@inline
+def reach_of_pieces(track: Record) -> float:
+    """How much further than its own box the rest of an object may be, if the track follows only a piece."""
+    return outline.LONGEST_HALF * (outline.is_outlined(track) and track.moving > 0.5)
+
+
+@inline
+def is_piece_of(piece: Record, whole: Record, t: float) -> bool:
+    return outline.is_piece_of(piece, whole, t)

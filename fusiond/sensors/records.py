@@ -62,6 +62,7 @@ DETECTION = record(
     ("scored", "i4"),  # its score says something
     ("background", "f8"),  # density of clutter and new objects, per unit of its first two columns
     ("doppler_background", "f8"),  # and per m/s
+    ("crowding", "f8"),  # false detections per m^2 here, with about its Doppler
     ("birth", "f8"),  # probability of a new object, if no track accounts for it
     ("claims", "f8"),  # sum of the tracks' messages
     ("explained", "f8"),  # probability that a track accounts for it

@@ -14,6 +14,7 @@ from fusiond.sensors.reading import read
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
 from fusiond.tracking import clutter, multipath, population, scores
+from fusiond.tracking.parts import DOPPLER_GATE
 from fusiond.tracking.tables import Tables
 
 FIRST_SHARE = 0.5  # of a first sweep's detections, those taken for objects
@@ -152,6 +153,12 @@ def weigh(tables: Tables, sensor: Record, detections: int, views: int, whole: bo
             false *= math.exp(-scores.CLUTTER_SLOPE * detection.evidence)
         if sensor.has_doppler:
             false_rate, new_rate = _rate_densities(tables, sensor, detection)
+        alike = (
+            min(false_rate * 2.0 * DOPPLER_GATE * math.sqrt(detection.noise2), 1.0)
+            if sensor.has_doppler
+            else 1.0
+        )
+        detection.crowding = false * alike
         detection.background = (false + new) * per_unit
         detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
         birth = new * new_rate / (new * new_rate + false * false_rate + 1e-300)

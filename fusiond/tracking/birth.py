@@ -16,7 +16,13 @@ from fusiond.sensors.records import OBJECTS, RETURNS
 from fusiond.tracking import clutter, manoeuvres, multipath, parts, population, scores, standstill, updating
 from fusiond.tracking.background import FIRST_SHARE, is_first_sweep
 from fusiond.tracking.description import describe
-from fusiond.tracking.existence import ESTABLISHED_EXISTENCE, ESTABLISHED_HITS, is_confirmed
+from fusiond.tracking.existence import (
+    ESTABLISHED_EXISTENCE,
+    ESTABLISHED_HITS,
+    is_confirmed,
+    passes,
+    set_persistence,
+)
 from fusiond.tracking.likelihood import doppler_fault
 from fusiond.tracking.tables import Tables
 from fusiond.tracking.visibility import await_look
@@ -24,6 +30,8 @@ from fusiond.tracking.visibility import await_look
 LEAST_UNEXPLAINED = 0.1
 FLOOR_SHARE = 0.03  # of its first existence: a new track outlives one miss but not two
 MAX_FLOOR = 2e-3
+FLOOR_GROWTH, TOP_FLOOR = 2.5, 0.05  # at each hit of a tentative track
+TOO_CROWDED = 0.25  # false detections within the noise of one, beyond which no hit could favour a track
 FORWARD = 0.7  # its mean speed along its heading, over the class's
 SIDEWAYS = 0.06  # variance of a long object's velocity across its heading, over that along it
 
@@ -127,12 +135,14 @@ def start_track(
     track.existence, track.floor = existence, min(FLOOR_SHARE * detection.birth, MAX_FLOOR)
     describe(filter, tables, row, sensor, detection, 1.0)
     track.moving = population.moving_share(tables, track.class_number)
+    standstill.weigh(track, interface.motion_ratio(sensor, detection, 1.0), 1.0)
     if sensor.reports == RETURNS:
         parts.assume_scatter(track)
         await_look(tables, track)
     x, P = _first_gaussian(tables, track, sensor, detection)
     write_gaussian(track, x, P)
     manoeuvres.set_agility(tables, track)
+    set_persistence(tables, track, tables.memories[sensor.slot])
     start(filter, track, row_of(tables.states, row))
     detection.owner, tables.owners[detection.row] = row, track.serial
     scene.tracks += 1
@@ -142,15 +152,17 @@ def start_track(
 
 @inline
 def confirm(track: Record, scene: Record) -> None:
-    track.confirmed_at = track.t
+    track.confirmed_at, track.floor = track.t, min(track.floor, MAX_FLOOR)
     scene.newly_confirmed += 1
 
 
 @inline
 def confirm_if_due(tables: Tables, track: Record) -> None:
     """Comes after each hit. A track that has lasted also shows where objects are born, and was no clutter."""
-    if not is_confirmed(track) and track.existence * track.real >= tables.settings.confirm:
+    if not is_confirmed(track) and passes(track.existence, track.real, tables.settings.confirm):
         confirm(track, tables.scene)
+    if not is_confirmed(track):  # what gains nothing from its hits is living off clutter
+        track.floor = min(FLOOR_GROWTH * track.floor, TOP_FLOOR)
     if track.established and track.hits == population.CENSUS_HITS:
         population.count(tables, track)
     lasted = track.hits >= ESTABLISHED_HITS and track.existence > ESTABLISHED_EXISTENCE
@@ -185,6 +197,14 @@ def _find_host(tables: Tables, sensor: Record, index: grid.Grid, detection: Reco
     return -1
 
 
+@inline
+def _is_buried(sensor: Record, detection: Record) -> bool:
+    area = (
+        math.tau * interface.area_per_unit(sensor, detection) * math.sqrt(detection.noise0 * detection.noise1)
+    )
+    return bool(detection.crowding * area > TOO_CROWDED)
+
+
 @kernel
 def use_leftovers(
     filter: Any, tables: Tables, sensor: Record, index: grid.Grid, detections: int, t: float
@@ -194,12 +214,19 @@ def use_leftovers(
     for n in range(detections):
         detection, row = tables.detections[n], -1
         unexplained = 1.0 - detection.explained
-        if unexplained > LEAST_UNEXPLAINED and can_place(sensor) and not detection.still:
+        if (
+            unexplained > LEAST_UNEXPLAINED
+            and can_place(sensor)
+            and not (detection.still or _is_buried(sensor, detection))
+        ):
             host = _find_host(tables, sensor, index, detection)
             if host >= 0:
                 if detection.owner < 0:
                     parts.absorb(filter, tables, host, sensor, detection)
-                if is_confirmed(tables.tracks[host]):
+                track = tables.tracks[host]
+                if track.established and (
+                    sensor.resolves or track.scatter_along > 0.0 or detection.owner >= 0
+                ):
                     memory.associated += detection.returns
                     continue
             elif detection.birth > 0.0:

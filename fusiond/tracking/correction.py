@@ -122,6 +122,7 @@ def _take(
     parts.note_first_return(sensor, track, detection)
     describe(filter, tables, view.row, sensor, detection, weight)
     manoeuvres.set_agility(tables, track)
+    existence.set_persistence(tables, track, memory)
     first = tables.sensors[track.first_slot]
     if not track.corroborated and sensor.kind != first.kind and visibility.is_regular(track, sensor):
         # Raw returns lie all about; only those that move with the track bear it out.

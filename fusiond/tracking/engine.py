@@ -100,6 +100,7 @@ class Engine:
             max_tracks=self.capacity,
             single_object=tracker.single_object,
             default_class=class_names.index(tracker.default_class),
+            adapts=config.filter.kind != "imm",  # it has modes for that
             slots=len(slots),
             class_count=len(class_names),
             max_coast=tracker.max_coast,

@@ -13,6 +13,9 @@ LOST = 0.01  # below this existence a confirmed track takes no detections, and w
 # A track is learnt from only once it has had so many hits, and such an existence, or clutter would teach too.
 ESTABLISHED_HITS, ESTABLISHED_EXISTENCE = 5, 0.995
 COAST_SWEEPS = 2.5  # a slow sensor's tracks coast for this many of its sweeps
+LEAST_SWEEPS_LIVED = 30.0
+MOST_REAL_DEMANDED = 0.9
+LONGEST_PERIOD = 10.0  # times `max_coast`
 PRIOR_DEATHS = 2.0  # that `mean_lifetime` is worth
 REMEMBERED_DEATHS = 200.0
 
@@ -35,6 +38,19 @@ def is_alive(track: Record) -> bool:
 @inline
 def is_lost(track: Record) -> bool:
     return bool(track.existence < LOST and is_confirmed(track))
+
+
+@inline
+def passes(existence: float, real: float, threshold: float) -> bool:
+    """Hits alone never prove a track real beyond its sensor's prior, so a higher threshold is on existence only."""
+    return existence >= threshold and existence * real >= min(threshold, MOST_REAL_DEMANDED)
+
+
+@inline
+def set_persistence(tables: Tables, track: Record, memory: Record) -> None:
+    """Whatever a slow sensor is there to follow stays for a good many of its sweeps."""
+    slow = LEAST_SWEEPS_LIVED * memory.period / tables.settings.mean_lifetime
+    track.persistence = max(tables.classes[track.class_number].persistence, slow)
 
 
 @inline
@@ -77,6 +93,8 @@ def slow_coast(memories: Table, sensors: int) -> float:
 def is_current(track: Record, settings: Record, memories: Table, t: float) -> bool:
     """Whether the track is alive and has not coasted too long."""
     coasted = t - track.last_seen
+    if not is_confirmed(track) and not memories[track.first_slot].period:  # it may be a slow sensor's
+        coasted /= LONGEST_PERIOD
     return is_alive(track) and (
         coasted <= track.persistence * settings.max_coast or coasted <= slow_coast(memories, track.sensors)
     )

@@ -12,7 +12,7 @@ INSIDE, NEAR_EDGE, PAST_EDGE, PAST_ALL = range(4)  # the last is further than it
 MARGIN = 0.08  # of the range
 LOOKS_AHEAD = 1.0  # periods
 EDGE_KEPT = 0.9998  # each sweep, so that one stray track does not fix the edge for ever
-PRIOR_CHANCE, PRIOR_LOOKS = 0.02, 10.0
+PRIOR_CHANCE, PRIOR_LOOKS = 0.01, 10.0
 REMEMBERED_LOOKS = 1000.0
 
 
@@ -24,6 +24,8 @@ def zone(sensor: Record, memory: Record, track: Record, view: Record) -> int:
         view.range + LOOKS_AHEAD * memory.period * outwards / (view.range + 1e-300),
         view.cell % SECTORS,
     )
+    if track.moving < 0.5 and not (sensor.vx or sensor.vy):
+        return INSIDE
     if outwards > 0.0:
         farthest = memory.farthest[sector]
         return (

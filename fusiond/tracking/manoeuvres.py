@@ -49,5 +49,7 @@ def set_agility(tables: Tables, track: Record) -> None:
     usual = tables.classes[track.class_number].agility * math.exp(
         tables.scene.census[track.class_number].log_agility
     )
-    track.persistence = tables.classes[track.class_number].persistence
+    if not tables.settings.adapts:
+        track.agility = tables.classes[track.class_number].agility
+        return
     track.agility = usual * min(max(_strain(track) ** 2, 1.0), MOST_RAISED)

@@ -8,6 +8,7 @@ from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.models import box, grid
 from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
 from fusiond.models.motion import AccelerationNoise, coast
+from fusiond.sensors import interface
 from fusiond.sensors.records import SECTORS
 from fusiond.tracking import parts, standstill, updating, visibility
 from fusiond.tracking.existence import is_alive, is_confirmed
@@ -77,6 +78,7 @@ def tracks_near(tables: Tables, index: grid.Grid, track: Record, t: float, gate:
     """Lists in `spatial.found` the enlisted tracks within its reach and this squared distance of `track`."""
     x, P = coasted(track, tables.settings, t)
     extent = box.reach(track)[0] + parts.headway(tables, track) + 2.0 * math.sqrt(track.scatter_along)
+    extent += interface.reach_of_pieces(track)
     reach_x, reach_y = extent + math.sqrt(gate * P[0][0]), extent + math.sqrt(gate * P[1][1])
     return grid.gather(tables.spatial, index, x[0], x[1], reach_x, reach_y)
 
@@ -144,6 +146,13 @@ def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: floa
         other = tables.spatial.found[k]
         junior = tracks[other]
         if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
+            continue
+        if interface.is_piece_of(senior, junior, t):
+            _resume(tables, row, other)
+            junior.existence = 0.0
+            continue
+        if interface.is_piece_of(junior, senior, t):
+            junior.existence = 0.0
             continue
         in_body, in_position, in_velocity = separation(senior, junior, tables, t)
         if junior.confirmed_at > tables.scene.merged_at and _could_return_as(senior, junior):

@@ -13,6 +13,7 @@ from fusiond.tracking.tables import Tables
 
 RETURNS_GAIN = 0.15  # of the running number of extra returns
 HABITUAL = 0.25  # extra returns a sweep, above which they are the object's and no passing clutter
+CHANCE_MARGIN = 3.0  # times the mean number of those
 SCATTER_GAIN = 0.1
 SCATTER_REACH = 3.0  # the square of an evenly filled body's half length, over the variance of its returns
 PRIOR_SCATTER = 0.07  # that variance over the square of the class's reach, until returns say more
@@ -61,12 +62,19 @@ def _note_scatter(track: Record, detection: Record) -> None:
 
 
 @inline
+def _by_chance(track: Record, detection: Record) -> float:
+    """More false detections a sweep than are likely to fall on the object."""
+    along, across = box.reach(track)
+    return float(CHANCE_MARGIN * math.pi * along * across * detection.crowding)
+
+
+@inline
 def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
     if sensor.resolves:
         return
     track.fused_returns, track.sweep_returns = 0, detection.returns
     track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
-    if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL:
+    if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection):
         if track.scatter_along > 0.0:
             _note_scatter(track, detection)
     else:
@@ -118,7 +126,7 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
     if sensor.reports == RETURNS and not interface.is_outranked(sensor, track):
         scores.weigh_further_returns(track, detection)
     track.extra_returns += RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
-    if track.extra_returns > HABITUAL and track.scatter_along == 0.0:
+    if track.scatter_along == 0.0 and track.extra_returns > HABITUAL + _by_chance(track, detection):
         assume_scatter(track)
         dx, dy = detection.x - track.px, detection.y - track.py
         updating.shift(filter, tables, row, 0.5 * dx, 0.5 * dy)

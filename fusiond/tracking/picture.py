@@ -3,17 +3,17 @@
 from fusiond.jit import Record, Table, inline
 from fusiond.models.algebra import Matrix, Vector, atan2, dot, times, wrap
 from fusiond.sensors.view import as_published
-from fusiond.tracking.existence import is_confirmed, is_current, slow_coast, survival
+from fusiond.tracking.existence import is_confirmed, is_current, passes, slow_coast, survival
 from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
 
 # A coasting track is withheld once its deviation is so many times that after its last hit, plus its width.
-VAGUE, VAGUE_WIDTHS = 3.0, 1.0
+VAGUE, VAGUE_WIDTHS = 2.0, 0.7
 
 
 @inline
 def _existence(tables: Tables, track: Record, t: float) -> float:
-    return float(track.existence * track.real * survival(tables.scene, track, max(t - track.t, 0.0)))
+    return float(track.existence * survival(tables.scene, track, max(t - track.t, 0.0)))
 
 
 @inline
@@ -25,7 +25,7 @@ def _is_fit(tables: Tables, track: Record, t: float) -> bool:
     placed = variance < VAGUE**2 * track.precision + (VAGUE_WIDTHS * track.width) ** 2
     return (
         (placed or t - track.last_seen <= slow_coast(tables.memories, track.sensors))
-        and _existence(tables, track, t) >= settings.publish
+        and passes(_existence(tables, track, t), track.real, settings.publish)
         and is_current(track, settings, tables.memories, t)
     )
 
@@ -65,7 +65,11 @@ def draw(block: Table, newest: float, t: float, as_sent: bool) -> int:
         cov[4], cov[5], cov[6], cov[7] = P[1]
         cov[8], cov[9], cov[10], cov[11] = P[2]
         cov[12], cov[13], cov[14], cov[15] = P[3]
-        shown.id, shown.existence, shown.sensors = track.id, _existence(tables, track, t), track.sensors
+        shown.id, shown.existence, shown.sensors = (
+            track.id,
+            track.real * _existence(tables, track, t),
+            track.sensors,
+        )
         shown.age, shown.last_seen, shown.moving = t - track.born, track.last_seen, track.moving
         shown.length, shown.width, shown.height = track.length, track.width, track.height
         shown.pz = track.pz if track.pz == track.pz else tables.ground + 0.5 * track.height

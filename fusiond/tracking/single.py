@@ -55,7 +55,7 @@ def follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t: 
     scene, track = tables.scene, tables.tracks[0]
     for n in range(detections):
         detection = tables.detections[n]
-        detection.birth, detection.scored = 0.0, 0
+        detection.birth, detection.crowding, detection.scored = 0.0, 0.0, 0
         if detection.still:
             continue
         if scene.tracks:

@@ -15,7 +15,6 @@ from fusiond.tracking import clutter, existence, exits, gating, visibility
 from fusiond.tracking.association import likeliest
 from fusiond.tracking.tables import LAGS, Tables
 
-LONGEST_PERIOD = 10.0  # times `max_coast`
 BURST_DETECTIONS = 4
 BURST_PAUSE = 5.0  # times the burst's own length
 OVERDUE = 1.5  # periods
@@ -112,7 +111,7 @@ def begin(filter: Any, tables: Tables, sensor: Record, t: float) -> None:
         _charge_misses(filter, tables, sensor)
         _end(memory)
         memory.open_messages = 0
-    interval = min(t - memory.swept_at, LONGEST_PERIOD * tables.settings.max_coast)
+    interval = min(t - memory.swept_at, existence.LONGEST_PERIOD * tables.settings.max_coast)
     if memory.sweeps and interval > 0.0:
         # A lone gap must not pass for the sensor's pace.
         known = memory.period or interval

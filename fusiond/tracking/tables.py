@@ -88,6 +88,7 @@ TRACK = record(
     ("fused_returns", "i1"),  # extra ones, in its last sweep
     ("has_height", "i1"),
     ("misses", "i1", MAX_SENSORS),  # by each sensor since it last saw the track
+    ("padding", "f8"),  # rows of exactly 512 bytes would crowd into a few sets of the processor's cache
 )
 
 POLAR_MAP = record(("total", "f8"), ("rings", "f8", RINGS), ("cells", "f4", RINGS * SECTORS))
@@ -147,7 +148,7 @@ MEMORY = record(
 
 SETTINGS = record(
     ("next_id", "i8"),  # here because a rewind must not take it back
-    i8="single_object max_tracks default_class class_count slots",
+    i8="single_object max_tracks default_class class_count slots adapts",
     f8="max_coast mean_lifetime confirm publish accel_density accel_variance",
 )
 SHIFT = record(f8="x y yaw cos sin")  # from the engine's frame to that of the poses

@@ -14,6 +14,8 @@ from fusiond.tracking.tables import Tables
 
 CHECKED_HITS = 12  # up to which a track's velocity is checked against its positions alone
 DOUBTFUL = 0.2  # share of wrong range rates above which each must agree with a speed known from positions
+# Variances of raw returns on a track that a lidar keeps: their errors repeat from scan to scan.
+OUTRANKED_POSITION, OUTRANKED_RATE = 20.0, 2.0
 DOPPLER_FAULT_GAIN = 0.2
 REMEMBERED_CHECKS = 500.0
 
@@ -78,6 +80,8 @@ def fuse(
     """`inflation` is of the position's noise. `rate` is the third column's value, variance and weight."""
     track, size, sensor.delay = tables.tracks[row], sensor.size, detection.delay
     dx, dy, xx, xy, yy = interface.offset(sensor, detection, track)
+    if interface.is_outranked(sensor, track):
+        inflation, rate = OUTRANKED_POSITION * inflation, (rate[0], OUTRANKED_RATE * rate[1], rate[2])
     joint = xx + yy == 0.0 and (size < 3 or rate[2] > 0.9)
     if can_place(sensor):
         nxx, nxy, nyy = interface.position_noise(sensor, detection)
