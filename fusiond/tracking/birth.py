@@ -57,9 +57,9 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
     )
     track.votes = track.rival_votes = track.all_votes = track.top_speed = 0.0
     track.established, track.resolved_lately, track.sweep_returns = 0, sensor.resolves, detection.returns
-    track.exit_zone = track.occlusions = track.close_checks = track.corroborated = track.fused_returns = (
-        track.has_height
-    ) = 0
+    track.missed = track.exit_zone = track.occlusions = track.close_checks = track.corroborated = (
+        track.fused_returns
+    ) = track.has_height = 0
     track.heading_x, track.heading_y, track.pz, track.rival_class, track.class_probability = (
         1.0,
         0.0,

@@ -30,7 +30,7 @@ from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
 YOUNG_SHARE, GHOST_SHARE = 1.0, 0.0
-OUTLIER = 2.5  # squared distance above which a detection's noise is taken for larger
+OUTLIER = 2.0  # squared distance above which a detection's noise is taken for larger
 MOVING = 0.99
 MAX_NIS = 25.0  # per dimension, so that one outlier does not decide a sensor's health
 NOISE_PRIOR, NOISE_MEMORY = 10.0, 300.0  # innovations that the configured noise is worth, and that are kept
@@ -80,7 +80,8 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
         count_innovation(sensor, memory, y, third, 1.0 + memory.noise_scales[grade])
         if not y.extended:
             _learn_noise(memory, grade, track, view, y)
-    standstill.weigh(track, interface.motion_ratio(sensor, detection, pair.motion_ratio), weight)
+    ratio = pair.motion_ratio * standstill.creeping(track)
+    standstill.weigh(track, interface.motion_ratio(sensor, detection, ratio), weight)
     if sensor.has_doppler:
         fault, speed = doppler_fault(sensor, memory, track), tables.classes[track.class_number].speed
         if weight > 0.5 and updating.overrule_doppler(filter, tables, view.row, sensor, detection, fault):
@@ -102,7 +103,20 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
                 scores.weigh_contradiction(track, weight * (1.0 - pair.doppler_right))
     inflation = 1.0
     if can_place(sensor):
-        distance *= 1.0 - manoeuvres.note(tables, track, view, y, weight, settled and not y.extended)
+        third = (
+            manoeuvres.RATE_SHARE
+            * third
+            * (sensor.has_doppler and track.doppler_fault < 0.5 and rate[2] > 0.0)
+        )
+        distance *= 1.0 - manoeuvres.note(
+            tables,
+            track,
+            view,
+            y,
+            (third * detection.beam_x, third * detection.beam_y),
+            weight,
+            settled and not y.extended,
+        )
     if track.hits > 2 and not weighs_outliers(filter):  # a young track's tail is that of the speed's prior
         inflation = max((PLANE_DOF + distance) / (PLANE_DOF + OUTLIER), 1.0)
     updating.fuse(filter, tables, view.row, sensor, detection, weight, inflation, rate)

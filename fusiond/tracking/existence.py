@@ -49,8 +49,9 @@ def passes(existence: float, real: float, threshold: float) -> bool:
 @inline
 def set_persistence(tables: Tables, track: Record, memory: Record) -> None:
     """Whatever a slow sensor is there to follow stays for a good many of its sweeps."""
+    own = tables.classes[track.class_number].persistence
     slow = LEAST_SWEEPS_LIVED * memory.period / tables.settings.mean_lifetime
-    track.persistence = max(tables.classes[track.class_number].persistence, slow)
+    track.persistence = max(own if track.established else min(own, 1.0), slow)
 
 
 @inline

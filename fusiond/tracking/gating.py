@@ -123,6 +123,15 @@ def just_seen(track: Record, sensor: Record, t: float) -> bool:
     return bool(recent and track.last_slot == sensor.slot and track.swept >> sensor.slot & 1)
 
 
+@inline
+def _is_on_another(tables: Tables, sensor: Record, detection: Record) -> bool:
+    """Whether it lies on an older, established object, so that no young track may grow from it."""
+    if detection.host < 0:
+        return False
+    host = tables.tracks[tables.views[detection.host].row]
+    return bool(is_confirmed(host) and parts.covers(tables, sensor, host, detection))
+
+
 @kernel
 def find_candidates(
     tables: Tables, sensor: Record, index: grid.Grid, views: int, t: float, whole: bool
@@ -140,6 +149,8 @@ def find_candidates(
             number = tables.spatial.found[k]
             detection = detections[number]
             if detection.still and not takes_still:
+                continue
+            if not is_confirmed(track) and _is_on_another(tables, sensor, detection):
                 continue
             density, motion_ratio, usual, doppler_right = likelihood(sensor, view, track, detection, fault)
             distance = (detection.x - track.px) ** 2 + (detection.y - track.py) ** 2

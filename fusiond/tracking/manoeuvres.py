@@ -16,7 +16,8 @@ THRESHOLD = 4.0  # on that mean's squared length, which is chi-square with two d
 MOST_RAISED = 100.0
 # Chosen on the even scenes of all families:
 LEARNING_RATE = 0.01  # of a class's logarithmic noise, for each innovation
-LOG_RANGE = 3.0
+LOG_RANGE = 2.5
+RATE_SHARE = 0.7  # of a range rate's innovation, beside that of the range
 
 
 @inline
@@ -25,11 +26,21 @@ def _strain(track: Record) -> float:
 
 
 @inline
-def note(tables: Tables, track: Record, view: Record, y: Innovation, weight: float, learns: bool) -> float:
-    """Takes in an innovation. Returns how far it agrees with those before, from 0 to 1."""
+def note(
+    tables: Tables,
+    track: Record,
+    view: Record,
+    y: Innovation,
+    rate: tuple[float, float],
+    weight: float,
+    learns: bool,
+) -> float:
+    """Takes in an innovation, and that of its range rate as a vector in deviations.
+
+    Returns how far it agrees with those before, from 0 to 1."""
     a = y.y0 / math.sqrt(y.S[0] * (view.h00**2 + view.h01**2) + 1e-300)
     b = y.y1 / math.sqrt(y.S[2] * (view.h10**2 + view.h11**2) + 1e-300)
-    ux, uy = a * view.h00 + b * view.h10, a * view.h01 + b * view.h11
+    ux, uy = a * view.h00 + b * view.h10 + rate[0], a * view.h01 + b * view.h11 + rate[1]
     scale = min(LONGEST / math.sqrt(ux * ux + uy * uy + 1e-300), 1.0)
     ux, uy = scale * ux, scale * uy
     agreement = ux * track.drift_x + uy * track.drift_y

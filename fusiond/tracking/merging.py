@@ -19,6 +19,7 @@ SAME_OBJECT = 12.0
 SPEED_TOLERANCE = 0.06  # of the class's speed, between the parts of one object
 RESOLVED_HITS = 3  # by a sensor that resolves objects, after which a track is an object of its own
 MOST_CHECKS = 8  # for which two old tracks must stay together; objects that pass close have a past apart
+YOUNG_HITS = 10
 SIZE_RATIO = 1.6  # beyond which a lost track and a new one are different objects
 WIDEST_SEARCH = 2.5  # lengths, as the deviation of a lost track's position
 
@@ -129,7 +130,11 @@ def _join(filter: Any, tables: Tables, row: int, junior: Record) -> None:
         )
         share = 0.25 if senior.scatter_along > 0.0 else 0.5
         parts.assume_scatter(senior)
-        senior.scatter_along = max(senior.scatter_along, junior.scatter_along, 0.25 * (dx * dx + dy * dy))
+        senior.scatter_along = max(
+            senior.scatter_along,
+            junior.scatter_along,
+            min(0.25 * (dx * dx + dy * dy), 0.5 * box.reach(senior)[0] ** 2),
+        )
         senior.extra_returns = max(senior.extra_returns, 2.0 * parts.HABITUAL)
         updating.shift(filter, tables, row, share * dx, share * dy)
     senior.sensors |= junior.sensors
@@ -158,6 +163,10 @@ def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: floa
         if junior.confirmed_at > tables.scene.merged_at and _could_return_as(senior, junior):
             if min(in_position, SAME_OBJECT * in_body) + in_velocity < nearest:
                 heir, nearest = other, min(in_position, SAME_OBJECT * in_body) + in_velocity
+            continue
+        starved = senior.missed and junior.last_seen > senior.last_seen and junior.hits <= YOUNG_HITS
+        if starved and in_body < 1.0 and in_position < SAME_OBJECT and junior.born > senior.confirmed_at:
+            heir, nearest = other, 0.0  # the newer track has taken its detections
             continue
         # A hidden track's wide covariance must not swallow the neighbour that hides it.
         both_seen = max(senior.p00 + senior.p11, junior.p00 + junior.p11) < 6.0 * max(

@@ -54,10 +54,11 @@ def assume_scatter(track: Record) -> None:
 
 
 @inline
-def _note_scatter(track: Record, detection: Record) -> None:
+def _note_scatter(sensor: Record, track: Record, detection: Record) -> None:
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
     most_along, most_across = box.reach(track)
-    track.scatter_along += SCATTER_GAIN * (min(along * along, 4.0 * most_along**2) - track.scatter_along)
+    most_along *= 2.0 if sensor.reports == RETURNS else 0.8  # raw returns show lorries whole
+    track.scatter_along += SCATTER_GAIN * (min(along * along, most_along**2) - track.scatter_along)
     track.scatter_across += SCATTER_GAIN * (min(across * across, 0.5 * most_across**2) - track.scatter_across)
 
 
@@ -76,7 +77,7 @@ def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
     track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
     if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection):
         if track.scatter_along > 0.0:
-            _note_scatter(track, detection)
+            _note_scatter(sensor, track, detection)
     else:
         track.scatter_along = track.scatter_across = 0.0
 
@@ -131,7 +132,7 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
         dx, dy = detection.x - track.px, detection.y - track.py
         updating.shift(filter, tables, row, 0.5 * dx, 0.5 * dy)
     elif track.scatter_along > 0.0:
-        _note_scatter(track, detection)
+        _note_scatter(sensor, track, detection)
         error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
         own = (track.vx - sensor.vx) * detection.beam_x + (track.vy - sensor.vy) * detection.beam_y
         trusted = sensor.has_doppler and track.doppler_fault < updating.DOUBTFUL and not sensor.fold

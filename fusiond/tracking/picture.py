@@ -8,7 +8,8 @@ from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
 
 # A coasting track is withheld once its deviation is so many times that after its last hit, plus its width.
-VAGUE, VAGUE_WIDTHS = 2.0, 0.7
+VAGUE, VAGUE_WIDTHS = 1.5, 0.3
+OUT_OF_VIEW = 12.0  # times that variance, where no sensor has had the chance to miss it
 
 
 @inline
@@ -22,6 +23,7 @@ def _is_fit(tables: Tables, track: Record, t: float) -> bool:
     if not is_confirmed(track) or settings.single_object:
         return is_confirmed(track)
     variance = track.moving * 0.5 * (track.p00 + track.p11)
+    variance /= 1.0 if track.missed else OUT_OF_VIEW
     placed = variance < VAGUE**2 * track.precision + (VAGUE_WIDTHS * track.width) ** 2
     return (
         (placed or t - track.last_seen <= slow_coast(tables.memories, track.sensors))

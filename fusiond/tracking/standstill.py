@@ -9,6 +9,7 @@ from fusiond.models.algebra import Matrix, Vector, merge, plane_distance
 # Chosen on the even KITTI and nuScenes scenes:
 STARTS, STOPS = 2.0, 4.0  # in a mean lifetime; the second is for an object whose speed may be zero
 WANDER = 0.3  # the least gain: errors of poses and of detectors drift, so that averaging has an end
+CREEP_GATE, MOST_CREEP = 1.5, 4.0  # squared deviations of the velocity from zero; the ratio at the most
 MOST_CERTAIN = 1e-6
 
 
@@ -16,6 +17,13 @@ MOST_CERTAIN = 1e-6
 def at_rest(track: Record) -> float:
     """How likely the filter's velocity is for an object at rest, against a velocity of zero."""
     return 1.0 / (1.0 + abs(plane_distance(track.vx, track.vy, track.p22, track.p23, track.p33)) / 6.0) ** 4
+
+
+@inline
+def creeping(track: Record) -> float:
+    """A likelihood ratio for moving, where the filter has a speed but the still position wanders along with it."""
+    distance = plane_distance(track.vx, track.vy, track.p22, track.p23, track.p33)
+    return min(max(distance / CREEP_GATE, 1.0), MOST_CREEP)
 
 
 @inline

@@ -56,6 +56,7 @@ def count_parts(tables: Tables, sensor: Record, detections: int) -> int:
     if parts > 1 and memory.parts == 1:  # what was learnt of misses and clutter took each part for a sweep
         memory.looks, memory.period = memory.looks / parts, memory.period * parts
         visibility.forget(memory)
+        memory.settled_at, memory.sweeps = memory.heard_at, min(memory.sweeps, 2)
     memory.parts = parts
     return parts
 

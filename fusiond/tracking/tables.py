@@ -83,6 +83,7 @@ TRACK = record(
     ("established", "i1"),  # it has lasted, and is beyond doubt; see existence.py
     ("resolved_lately", "i1"),  # a sensor that resolves objects has seen it within its last few sweeps
     ("resolver", "i1"),  # that sensor
+    ("missed", "i1"),  # since it was last seen, by a sensor that had it in view
     ("scored", "i1"),  # its confidence comes from a detector's scores
     ("corroborated", "i1"),  # sensors of two kinds have seen it
     ("fused_returns", "i1"),  # extra ones, in its last sweep

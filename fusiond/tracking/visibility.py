@@ -175,6 +175,7 @@ def note_miss(sensor: Record, memory: Record, track: Record, view: Record) -> No
     memory.chances += vouched and track.real > 0.5
     _count_look(sensor, memory, track, view, False)
     if is_regular(track, sensor):
+        track.missed = 1
         track.occlusions = (track.occlusions << 2 | view.occlusion) & (1 << 2 * KEPT_OCCLUSIONS) - 1
         if vouched:
             _learn(sensor, memory, track, view.cell // SECTORS, misses, view.occlusion, False)
@@ -225,7 +226,7 @@ def note_hit(sensor: Record, memory: Record, track: Record, view: Record) -> Non
     if sensor.resolves:
         track.resolved_hits += 1
         track.resolved_lately, track.resolved_at, track.resolver = 1, track.t, sensor.slot
-    track.last_seen, track.last_slot = track.t, sensor.slot
+    track.last_seen, track.last_slot, track.missed = track.t, sensor.slot, 0
 
 
 @inline
