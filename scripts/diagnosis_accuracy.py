@@ -115,7 +115,7 @@ def _changes(
         "sign": column("rho_dot", np.negative),
         "fold": column("rho_dot", lambda rate: (rate + limit) % (2 * limit) - limit),
         "compensation": lambda message: {"rho_dot": compensated(message).tolist()},
-        "blocked": lambda message: {key: [] for key in ("rho", "phi", "rho_dot", "rcs") if key in message},
+        "blocked": lambda message: {key: [] for key in message if key not in ("sensor", "t", "seq")},
     }
 
 

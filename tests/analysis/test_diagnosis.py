@@ -26,8 +26,8 @@ def test_each_blunder_is_named_and_no_other_sensor_is_blamed(blunder):
     assert trial("moving", blunder, seed=0) == {"it": BLUNDERS[blunder]}
 
 
-@pytest.mark.parametrize("blunder", ["yaw", "sign", "compensation"])
-def test_a_real_radar_shows_its_blunder_by_its_doppler(data, blunder):
+@pytest.mark.parametrize("blunder", ["yaw", "sign", "compensation", "blocked"])
+def test_a_real_radar_shows_its_blunder(data, blunder):
     assert trial("nuscenes", blunder, seed=3) == {"it": BLUNDERS[blunder]}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from fusiond.analysis.diagnosis.blunders import BEARING_UNIT, Blunder, cured
 from fusiond.analysis.diagnosis.doppler import Doppler
 from fusiond.analysis.diagnosis.evidence import Detections, Evidence
+from fusiond.analysis.diagnosis.obstruction import is_obstructed
 from fusiond.analysis.diagnosis.poses import pose_blunder
 from fusiond.analysis.diagnosis.registration import Registration
 from fusiond.analysis.placement import FULL_TURN
@@ -69,6 +70,7 @@ class Diagnosis:
 
     def __init__(self, config: Config) -> None:
         self.evidence = Evidence(config)
+        self.obstructed: set[str] = set()
         self._pose_source = config.pose_source
         self._cases = {
             name: _Case() for name in [*self.evidence.detections, *filter(None, [config.pose_source])]
@@ -107,6 +109,8 @@ class Diagnosis:
             if len((placeable := self.evidence.placeable(name)).t) >= LEAST_ROWS:
                 found[name] = placeable
             yield
+        radars = [name for name, it in self.evidence.detections.items() if _is_raw_radar(it.sensor)]
+        self.obstructed = {name for name in radars if is_obstructed(self.evidence, name, found.values())}
         is_urgent = is_urgent or self.suspects_any or self._rounds <= FIRST_ROUNDS
         count = IN_TURN if is_urgent else int(self._rounds % CALM_ROUNDS == 0)
         names = [name for n, name in enumerate(self._queue) if n < count or self._cases[name].in_doubt]

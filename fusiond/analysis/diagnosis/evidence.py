@@ -113,6 +113,7 @@ class Evidence:
             if isinstance(sensor, Lidar | Radar)
         }
         self.platform = Platform(pose_table([]))
+        self.scanned: dict[str, tuple[float, float]] = {}  # the times of each one's first and newest scans
         self._intakes = {name: _Intake() for name in self.detections}
         self._poses: deque[Pose] = deque(maxlen=MAX_WAITING)
         self._pose_due = -math.inf
@@ -145,6 +146,7 @@ class Evidence:
             return
         sensor, parts = old.sensor, [_kept_rows(scan, old.sensor) for scan in waiting]
         times, new = np.array([scan.t for scan in waiting]) - sensor.time_offset, np.concatenate(parts)
+        self.scanned[name] = self.scanned.get(name, (waiting[0].t,))[0], waiting[-1].t
         waiting.clear()
         t = np.append(old.t, times.repeat([len(part) for part in parts]) - sweep_delays(new[:, :3], sensor))
         order, newest = np.argsort(t, kind="stable"), times.max()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fusiond.analysis.diagnosis import Diagnosis
 from fusiond.daemon.health.delivery import judge_arrival, judge_clock, judge_messages
 from fusiond.daemon.health.history import LONGEST_WINDOW, History, figures_of
-from fusiond.daemon.health.symptoms import judge_detections
+from fusiond.daemon.health.symptoms import OBSTRUCTED, judge_detections
 from fusiond.daemon.health.verdicts import FINE, MISALIGNED, NEVER_HEARD, VERDICTS
 from fusiond.messages import SensorReport
 
@@ -60,6 +60,7 @@ class Health:
         symptoms, sensors = judge_detections(config.detectors, self._histories, reports, figures, now), {}
         if self._diagnosis.suspects_any:  # a blunder spoils the tracks for all sensors
             symptoms = {}
+        symptoms |= dict.fromkeys(self._diagnosis.obstructed, OBSTRUCTED)
         for name in sorted(reports, key=lambda name: name != config.pose_source):  # others depend on the pose
             history, blunder = self._histories[name], blunders.get(name)
             source = config.pose_source

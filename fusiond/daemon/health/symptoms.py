@@ -8,6 +8,7 @@ from fusiond.daemon.health.history import LEAST_INNOVATIONS, History
 from fusiond.daemon.health.verdicts import BIASED, BLIND, FINE, NOISY, Verdict
 from fusiond.messages import SensorReport
 
+OBSTRUCTED = BLIND, "it returns nothing of what other sensors see pass by; check for an obstruction"
 LEAST_CHANCES = 30
 LEAST_SEEN = 0.15  # share of what the sensor should detect
 # Objects in each scan. One or two may be ghosts, too small or far for a sensor, or seen from one side.
