@@ -31,9 +31,11 @@ def frame_of(snapshot: Snapshot, question: Question, running: str) -> dict[str, 
     picture = picture_of(snapshot.columns, question.selected)
     scans = [msgpack.unpackb(packed) for packed in snapshot.scans]
     current = picture["t"] is not None and not picture["stale"]
+    # The platform goes on under a stale picture, but the last status may be older than that picture.
+    poses = [pose for pose in (picture["platform"], status["platform"]) if pose][: 1 if current else 2]
     return picture | {
         "state": running if current else "stale" if picture["stale"] else "idle",
-        "platform": (picture["platform"] if current else None) or status["platform"] or ORIGIN,
+        "platform": max(poses, key=lambda pose: pose["t"], default=ORIGIN),
         "sensors": [sensor | _scan_of(sensor, scans, question.returns) for sensor in status["sensors"]],
         "problems": status["problems"],
         "truth": snapshot.truth and msgpack.unpackb(snapshot.truth),
