@@ -146,15 +146,19 @@ def _link_sideways(
     hit, columns = hits[u32(n)], len(starts) - 1
     width, spacing = hit.range * f32(math.tau / columns), hit.range * step  # m between columns and beams here
     across, along = gap + f32(BEAMS_ACROSS) * spacing, gap + f32(BEAMS_ALONG) * spacing
-    beside, sideways = -1, f32(0)
+    beside, sideways, silent = -1, f32(0), True
     for offset in range(1, columns // 8):
         column = u32((hit.column + way * offset) & (columns - 1))
         if starts[column] != starts[column + u32(1)]:
             other = _closest_in_range(hits, starts[column], starts[column + u32(1)], hit.range)
             beside = other if (beside < 0) & (sideways < f32(1.2) * spacing) else beside
-            a, b, c = sideways * along, (hits[u32(other)].range - hit.range) * across, along * across
-            if a * a + b * b < c * c and join(hits, boxes, n, other):  # within the ellipse
+            radial = hits[u32(other)].range - hit.range
+            a, b, c = sideways * along, radial * across, along * across
+            # Within the ellipse, or on a slanting face that has lost the beams in between.
+            near = a * a + b * b < c * c or (silent and abs(radial) < gap + f32(BEAMS_ALONG) * sideways)
+            if near and join(hits, boxes, n, other):
                 return other, beside
+            silent = False
         sideways += width
         if sideways >= across:
             break

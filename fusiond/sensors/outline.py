@@ -13,6 +13,7 @@ from fusiond.sensors.radar import Offset
 
 AHEAD_OPEN, BEHIND_OPEN, BOTH_OPEN = 1, 2, 3  # an axis's two bits of `open_ends`
 
+# Chosen on the KITTI sweeps, the model cars, the junction and simulated streets.
 # Deviations of the centre, as shares of the half of the box that is hidden:
 FROM_SEEN_END = 0.15  # the box's size is a little off
 FROM_NEAR_END = 0.3  # the far end seems seen, and yet the segment is short
@@ -28,10 +29,10 @@ HEADING_GAIN = 0.4
 HEIGHT_GAIN = 0.2
 SMALLEST = 0.1  # m; about the spacing of beams, below which a size says nothing
 SIZE_SLACK = 0.5  # m by which segments of one object differ, as limbs swing and fragments come and go
-KINEMATIC_WEIGHT = 0.15  # outlines slide, so that their positions alone are weak evidence of motion
+KINEMATIC_WEIGHT = 0.25  # outlines slide, so that their positions alone are weak evidence of motion
 MOST_KINEMATIC = 3.0
-FREE_SPACE_WEIGHT = 0.5  # successive sweeps repeat each other's evidence
-NO_NEWS = 0.3  # log odds; what moves soon shows in free space, so that no evidence is some against
+FREE_SPACE_WEIGHT = 0.35  # successive sweeps repeat each other's evidence
+NO_NEWS = 0.25  # log odds; what moves soon shows in free space, so that no evidence is some against
 DOUBT = 0.01  # and they repeat its errors, so that certainty of motion has an end
 SLIP = 0.5  # of a vehicle's speed, by which the track of a piece of it may be off
 LIMBS = 1.0  # m/s, likewise for a walker
@@ -234,3 +235,15 @@ def is_piece_of(piece: Record, whole: Record, t: float) -> bool:
         return bool(near and t - piece.last_seen < UNSEEN_FOR and (alike or not is_outlined(piece)))
     overlaps = along < 0.5 * piece.length - PART_SLACK and across < PART_SLACK
     return bool(vehicle and alike and overlaps and whole.length > piece.length)
+
+
+@inline
+def share_moving(track: Record) -> float:
+    """The weight of the moving estimate in what is published, beside the still one.
+
+    A filter that follows a sliding outline has a speed that is wholly false, so the likelier one prevails.
+    """
+    if not is_outlined(track):
+        return float(track.moving)
+    moving, still = track.moving**3, (1.0 - track.moving) ** 3
+    return float(moving / (moving + still))
