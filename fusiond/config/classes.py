@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fusiond.config.section import Positive, Section
+from fusiond.config.section import NonNegative, Positive, Section
 
 MAX_CLASSES = 64
 UNKNOWN = "unknown"
@@ -24,6 +24,7 @@ class ObjectClass(Section):
     agility: Positive = 1.0  # its random acceleration, as a multiple of the variance that `[filter]` gives
     prevalence: Positive = 1.0  # how common it is beside the others, where size and speed decide the class
     persistence: Positive = 1.0  # multiplies the tracker's `max_coast` and `mean_lifetime`
+    pieces: NonNegative = 0.0  # m along its course, within which a lidar may report one object twice
 
 
 # Sizes and prevalences are near those of the KITTI and nuScenes labels.
@@ -38,7 +39,7 @@ _BUILT_IN = {
     "motorcycle": (2.1, 0.8, 1.5, 0.15, 10.0, 2.0, 0.2),
     "cyclist": (1.75, 0.6, 1.7, 0.15, 3.5, 0.7, 0.5),
     "pedestrian": (0.7, 0.6, 1.72, 0.2, 1.1, 0.3, 2.5),
-    "boat": (12.0, 4.0, 3.0, 0.7, 3.0, 0.05, 0.001, 8.0),
+    "boat": (12.0, 4.0, 3.0, 0.7, 2.5, 0.08, 0.001, 14.0, 35.0),
 }
 
 

@@ -12,7 +12,7 @@ from fusiond.sensors.view import polar
 # Chosen on the even nuScenes scenes and the simulated street:
 STILL_GATE = 2.8  # deviations of Doppler within which a return may be of the still world
 NOTCH = 4.0  # deviations within which a track's returns may have passed for the still world's
-LINK = 3.0  # in widths of the default class: returns this close together are of one object
+LINK = 3.5  # in widths of the default class: returns this close together are of one object
 LINK_NOISE = 1.0  # and deviations of their positions besides
 LINK_DOPPLER = 5.0  # deviations
 # A cluster's score is the logarithm of its number of returns. Ghosts have few, and come and go.
@@ -20,10 +20,9 @@ SLOPE = 8.0  # log odds of being real, for each unit of score
 NEUTRAL_SHARE, NEUTRAL_OFFSET = 0.4, -0.5  # the neutral score: this share of the tracked objects', and this
 PRIOR_SCORE, PRIOR_CLUSTERS = 1.0, 5.0  # the tracked objects' score until it is known, and what that is worth
 MOST_MOTION_RATIO = 100.0  # for one cluster, which may be a passer-by's or a ghost's
-CLUTTER_SHARE = 0.25  # and this share of the logarithm of the false clusters in a sweep
+CLUTTER_SHARE = 0.33  # and this share of the logarithm of the false clusters in a sweep
 FAULT_PENALTY = 4.0  # log odds, for a cluster whose Doppler contradicts its track
-MISS_GAIN = 0.1  # towards the least confidence
-SLOW_GATE, SLOW_PENALTY = 6.0, 1.0  # deviations of Doppler within which it may be the still world's; log odds
+MISS_GAIN = 0.07  # towards the least confidence
 
 
 @inline
@@ -87,9 +86,3 @@ def cluster(sensor: Record, detections: Table, count: int, index: Record, width:
         detections[kept] = detection
         kept += 1
     return kept
-
-
-@inline
-def doubt(detection: Record) -> float:
-    """Log odds against a cluster, for being so slow that a wrong bearing could explain its Doppler."""
-    return SLOW_PENALTY * max(1.0 - detection.doppler**2 / (SLOW_GATE**2 * detection.doppler_variance), 0.0)

@@ -9,7 +9,7 @@ import math
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.models.student import line_density
-from fusiond.sensors import interface, returns
+from fusiond.sensors import interface
 from fusiond.sensors.reading import read
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
@@ -96,8 +96,6 @@ def read_scores(tables: Tables, sensor: Record, detections: int) -> None:
             detection.evidence = (
                 scale.trust * evidence * (1.0 if sensor.reports == OBJECTS else RETURNS_EVIDENCE)
             )
-        if sensor.reports == RETURNS and sensor.has_doppler:
-            detection.confidence -= returns.doubt(detection)
         inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
         detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
 

@@ -51,15 +51,17 @@ def _clear(tables: Tables, track: Record, sensor: Record, detection: Record, t: 
     track.first_cell, track.first_count, track.unrefuted = detection.cell, 0.0, 1.0
     track.scored = detection.scored
     track.confidence = detection.confidence * (scores.FIRST_GAIN if track.scored else 1.0)
-    track.drift_x = track.drift_y = track.doppler_fault = track.extra_returns = track.clear_hits = 0.0
+    track.covered_length = track.drift_x = track.drift_y = track.doppler_fault = track.extra_returns = (
+        track.clear_hits
+    ) = 0.0
     track.size_weight = track.heading_weight = track.forward = track.scatter_along = track.scatter_across = (
         0.0
     )
     track.votes = track.rival_votes = track.all_votes = track.top_speed = 0.0
     track.established, track.resolved_lately, track.sweep_returns = 0, sensor.resolves, detection.returns
-    track.missed = track.exit_zone = track.occlusions = track.close_checks = track.corroborated = (
-        track.fused_returns
-    ) = track.has_height = 0
+    track.piece_checks = track.missed = track.exit_zone = track.occlusions = track.close_checks = (
+        track.corroborated
+    ) = track.fused_returns = track.has_height = 0
     track.heading_x, track.heading_y, track.pz, track.rival_class, track.class_probability = (
         1.0,
         0.0,

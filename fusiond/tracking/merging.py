@@ -10,7 +10,7 @@ from fusiond.models.algebra import Matrix, Vector, add_scaled, plane_distance
 from fusiond.models.motion import AccelerationNoise, coast
 from fusiond.sensors import interface
 from fusiond.sensors.records import SECTORS
-from fusiond.tracking import parts, standstill, updating, visibility
+from fusiond.tracking import parts, pieces, standstill, updating, visibility
 from fusiond.tracking.existence import is_alive, is_confirmed
 from fusiond.tracking.tables import Tables
 
@@ -38,7 +38,9 @@ def coasted(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
 def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matrix]:
     """The same, mixed with the chance that it stands still."""
     x, P = coasted(track, settings, t)
-    return (x, P) if track.moving > 0.999 or settings.single_object else standstill.blend(track, x, P)
+    if track.moving > 0.999 or settings.single_object:
+        return x, P
+    return standstill.blend(track, x, P, outline.share_moving(track))
 
 
 @kernel
@@ -79,7 +81,7 @@ def tracks_near(tables: Tables, index: grid.Grid, track: Record, t: float, gate:
     """Lists in `spatial.found` the enlisted tracks within its reach and this squared distance of `track`."""
     x, P = coasted(track, tables.settings, t)
     extent = box.reach(track)[0] + parts.headway(tables, track) + 2.0 * math.sqrt(track.scatter_along)
-    extent += interface.reach_of_pieces(track)
+    extent = max(extent + interface.reach_of_pieces(track), tables.classes[track.class_number].pieces)
     reach_x, reach_y = extent + math.sqrt(gate * P[0][0]), extent + math.sqrt(gate * P[1][1])
     return grid.gather(tables.spatial, index, x[0], x[1], reach_x, reach_y)
 
@@ -164,6 +166,8 @@ def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: floa
             if min(in_position, SAME_OBJECT * in_body) + in_velocity < nearest:
                 heir, nearest = other, min(in_position, SAME_OBJECT * in_body) + in_velocity
             continue
+        if tables.classes[senior.class_number].pieces and in_velocity < SAME_VELOCITY:
+            pieces.check(tables, senior, junior)
         starved = senior.missed and junior.last_seen > senior.last_seen and junior.hits <= YOUNG_HITS
         if starved and in_body < 1.0 and in_position < SAME_OBJECT and junior.born > senior.confirmed_at:
             heir, nearest = other, 0.0  # the newer track has taken its detections
@@ -195,6 +199,7 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
     for row in range(scene.tracks):
         if is_confirmed(tracks[row]) and is_alive(tracks[row]):
             tracks[row].close_checks = max(tracks[row].close_checks - 1, 0)
+            tracks[row].piece_checks, tracks[row].covered_length = max(tracks[row].piece_checks - 1, 0), 0.0
             enlist(tables, count, row, t)
             count += 1
     index = index_tracks(tables, count)

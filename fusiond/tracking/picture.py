@@ -3,6 +3,7 @@
 from fusiond.jit import Record, Table, inline
 from fusiond.models.algebra import Matrix, Vector, atan2, dot, times, wrap
 from fusiond.sensors.view import as_published
+from fusiond.tracking import pieces
 from fusiond.tracking.existence import is_confirmed, is_current, passes, slow_coast, survival
 from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
@@ -22,6 +23,8 @@ def _is_fit(tables: Tables, track: Record, t: float) -> bool:
     settings = tables.settings
     if not is_confirmed(track) or settings.single_object:
         return is_confirmed(track)
+    if pieces.is_withheld(track):
+        return False
     variance = track.moving * 0.5 * (track.p00 + track.p11)
     variance /= 1.0 if track.missed else OUT_OF_VIEW
     placed = variance < VAGUE**2 * track.precision + (VAGUE_WIDTHS * track.width) ** 2
@@ -73,7 +76,11 @@ def draw(block: Table, newest: float, t: float, as_sent: bool) -> int:
             track.sensors,
         )
         shown.age, shown.last_seen, shown.moving = t - track.born, track.last_seen, track.moving
-        shown.length, shown.width, shown.height = track.length, track.width, track.height
+        shown.length, shown.width, shown.height = (
+            max(track.length, track.covered_length),
+            track.width,
+            track.height,
+        )
         shown.pz = track.pz if track.pz == track.pz else tables.ground + 0.5 * track.height
         shown.yaw = wrap(atan2(track.heading_y * 1.0, track.heading_x * 1.0) + shifted * shift.yaw)
         shown["class"], shown.class_probability = track.class_number, track.class_probability

@@ -9,7 +9,7 @@ from fusiond.models.algebra import Matrix, Vector, merge, plane_distance
 # Chosen on the even KITTI and nuScenes scenes:
 STARTS, STOPS = 2.0, 4.0  # in a mean lifetime; the second is for an object whose speed may be zero
 WANDER = 0.3  # the least gain: errors of poses and of detectors drift, so that averaging has an end
-CREEP_GATE, MOST_CREEP = 1.5, 4.0  # squared deviations of the velocity from zero; the ratio at the most
+CREEP_GATE, MOST_CREEP = 3.0, 4.0  # squared deviations of the velocity from zero; the ratio at the most
 MOST_CERTAIN = 1e-6
 
 
@@ -61,7 +61,7 @@ def update(track: Record, x: float, y: float, variance: float, weight: float) ->
 
 
 @inline
-def blend(track: Record, x: Vector, P: Matrix) -> tuple[Vector, Matrix]:
+def blend(track: Record, x: Vector, P: Matrix, moving: float) -> tuple[Vector, Matrix]:
     """The mixture of the filter's estimate and the still one."""
     variance, creep = track.still_variance, WANDER * WANDER * 0.5 * (P[2][2] + P[3][3])
     still = (
@@ -70,4 +70,4 @@ def blend(track: Record, x: Vector, P: Matrix) -> tuple[Vector, Matrix]:
         (0.0, 0.0, creep, 0.0),
         (0.0, 0.0, 0.0, creep),
     )
-    return merge(x, P, (track.still_x, track.still_y, 0.0, 0.0), still, 1.0 - track.moving)
+    return merge(x, P, (track.still_x, track.still_y, 0.0, 0.0), still, 1.0 - moving)

@@ -68,12 +68,14 @@ TRACK = record(
     ("sweep_returns", "f4"),  # points, in its last sweep
     ("first_count", "f4"),  # how much its first detections counted as clutter
     ("persistence", "f4"),  # of its class
+    ("covered_length", "f4"),  # m that its box must have to cover its withheld pieces
     ("clear_hits", "f4"),  # where no echo would be, less those where one would
     ("occlusions", "i4"),  # at its last misses, two bits each
     *BOX_FIELDS,
     *CLASS_FIELDS,
     ("resolved_hits", "i4"),  # by sensors that resolve objects
     ("close_checks", "i4"),  # running, for which it has looked like an older track's duplicate
+    ("piece_checks", "i2"),  # likewise, for which it has looked like a piece of another's object
     ("first_cell", "i2"),
     ("first_slot", "i1"),
     ("last_slot", "i1"),
@@ -89,7 +91,6 @@ TRACK = record(
     ("fused_returns", "i1"),  # extra ones, in its last sweep
     ("has_height", "i1"),
     ("misses", "i1", MAX_SENSORS),  # by each sensor since it last saw the track
-    ("padding", "f8"),  # rows of exactly 512 bytes would crowd into a few sets of the processor's cache
 )
 
 POLAR_MAP = record(("total", "f8"), ("rings", "f8", RINGS), ("cells", "f4", RINGS * SECTORS))
