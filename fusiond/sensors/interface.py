@@ -139,3 +139,9 @@ def reach_of_pieces(track: Record) -> float:
 @inline
 def is_piece_of(piece: Record, whole: Record, t: float) -> bool:
     return outline.is_piece_of(piece, whole, t)
+
+
+@inline
+def share_moving(track: Record) -> float:
+    """How much of the filter's estimate, beside the still one, is published."""
+    return outline.share_moving(track)

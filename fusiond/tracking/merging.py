@@ -40,7 +40,7 @@ def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matr
     x, P = coasted(track, settings, t)
     if track.moving > 0.999 or settings.single_object:
         return x, P
-    return standstill.blend(track, x, P, outline.share_moving(track))
+    return standstill.blend(track, x, P, interface.share_moving(track))
 
 
 @kernel
