@@ -4,13 +4,14 @@ import re
 import pytest
 import tomli
 
-from fusiond import ConfigError, load_config
+from fusiond import ConfigError, Tracker, load_config
 from fusiond.config import parse_config
 from fusiond.config.classes import ObjectClass
 from fusiond.config.sensors import Lidar, PoseSource, Radar
 from fusiond.config.tracker import TrackerConfig
 from tests.conftest import ROOT
 from tests.processes import fusiond
+from tests.tracking import world
 
 
 def flattened(tables, prefix=""):
@@ -91,6 +92,15 @@ def test_a_released_configuration_keeps_every_setting_or_says_what_became_of_it(
     assert config.classes["unknown"].speed == given["tracker"]["initial_speed_std"]
     printed = parse_config(config.to_toml())
     assert (printed.model_dump(), printed.migration_notes) == (config.model_dump(), [])
+
+
+@pytest.mark.parametrize("name", ["automotive", "roadside", "marine", "tuned"])
+def test_a_released_configuration_still_tracks(data, name):
+    tracker, moving = Tracker(data / f"released/a62817d/{name}.toml"), world.line(20, 5, 1.5, 0)
+    assert [event.detail for event in tracker.events] == tracker.config.migration_notes
+    frames = world.follow(world.observe([moving], 6, world.LIDAR, pose_period=0.1), tracker)
+    followed = world.judge(frames, moving, after=3, within=3)
+    assert (len(followed.ids), followed.coverage) == (1, 1)
 
 
 def test_a_class_that_is_set_outweighs_an_old_setting():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fusiond.config.sensors import Detector, Lidar
 from fusiond.intake.scans import ScanReader
 from fusiond.intake.values import column_bytes, is_empty, is_number, read_number, require_equal_lengths
-from fusiond.messages import ATTRIBUTES, MAX_CLOUD_BYTES, MAX_DETECTIONS, MAX_POINTS, MessageError, Scan
+from fusiond.messages import ATTRIBUTES, MAX_CLOUD_BYTES, MAX_POINTS, MessageError, Scan
 
 RAW_KEYS = frozenset({"points", "point_step", "ranges", "phi_start", "phi_step"})
 
@@ -63,14 +63,17 @@ class CloudReader:
         if last == self._last:
             raise MessageError("repeated", "the same message has been fused already")
         known = self._surroundings.placement(self._detector, t), self._surroundings.boxes(t)
+        left_out = self._segmenter.left_out
         if isinstance(returns, LaserScan):
             segments = self._segmenter.scan(*returns, t, *known)
         else:
             segments = self._segmenter.cloud(returns, t, *known)
+        if self._segmenter.left_out > left_out:
+            self._columns.on_faults({"too_many_segments": self._segmenter.left_out - left_out})
         keys = [key for key in ATTRIBUTES if key in segments]
-        columns = b"".join(segments[key][:MAX_DETECTIONS].tobytes() for key in ("px", "py", *keys))
+        columns = b"".join(segments[key].tobytes() for key in ("px", "py", *keys))
         attributes = sum(1 << ATTRIBUTES.index(key) for key in keys)
-        return Scan(t, self._slot, min(len(segments["px"]), MAX_DETECTIONS), 2, attributes, True, columns)
+        return Scan(t, self._slot, len(segments["px"]), 2, attributes, True, columns)
 
 
 def read_returns(message: Mapping[str, Any]) -> Returns:

@@ -52,7 +52,7 @@ class ScanReader:
         on_faults: Callable[[Mapping[str, int]], None],
         class_names: Iterable[str] = (),
     ) -> None:
-        self._detector, self._slot, self._on_faults = detector, slot, on_faults
+        self._detector, self._slot, self.on_faults = detector, slot, on_faults
         self._measured, self._has_range = tuple(detector.columns), isinstance(detector, Radar)
         kind = detector.model_dump(include={"kind"})["kind"]  # which only its subclasses declare
         allowed = {key for key, column in DETECTION_COLUMNS.items() if kind in column.kinds}
@@ -166,7 +166,7 @@ class ScanReader:
         if faulty:
             scan = self._without_marked(scan, faults)
         if faults:
-            self._on_faults(faults)
+            self.on_faults(faults)
         return scan
 
     def _without_marked(self, scan: Scan, faults: dict[str, int]) -> Scan:

@@ -12,6 +12,7 @@ ROW_FAULTS = {
     "bad_size": "a size or deviation that is not between 0 and 1,000 m",
     "unknown_class": "a class that the configuration does not have",
     "bad_label": "a label that is neither an integer nor a short text",
+    "too_many_segments": "no room among a sweep's clusters, of which the largest are kept",
 }
 REFUSAL_CAUSES = (
     *("not_msgpack", "not_a_map", "repeated_key", "too_many_frames", "too_large", "too_many_detections"),

@@ -95,6 +95,23 @@ def test_confused_classes_make_no_second_track(seed, mistakes):
 
 
 @seeds
+@pytest.mark.parametrize("share", [0.3, 1.0])
+@pytest.mark.parametrize(("offset", "name"), [(0.2, "car"), (0.9, "van")])
+def test_doubled_boxes_make_no_second_track(seed, share, offset, name):
+    random = np.random.default_rng(seed)
+    second = boxes(seed + 100, lambda t: CAR(t + offset / 6.3), name=name)
+    messages = [
+        {key: value + b[key] if isinstance(value, list) else value for key, value in a.items()}
+        if random.random() < share
+        else a
+        for a, b in zip(boxes(seed), second, strict=True)
+    ]
+    frames = follow(messages)
+    only_track(frames)
+    assert judge(frames, CAR).position_rmse < offset + 0.1
+
+
+@seeds
 def test_a_person_beside_a_car_is_an_object_of_their_own(seed):
     person = line(10, 6.4, 0.3, 0)
     pair = (

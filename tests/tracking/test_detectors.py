@@ -10,12 +10,15 @@ from tests.tracking.world import (
     BOTH,
     LIDAR,
     Sensor,
+    clear_mot,
     follow,
     ids,
     judge,
     line,
     observe,
     singles,
+    tracks_per_frame,
+    without,
 )
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
@@ -38,6 +41,15 @@ def fused(centres, returns, duration, seed):
     return sorted(messages, key=lambda message: message["t"])
 
 
+def test_returns_from_anywhere_on_the_body_make_one_track(seed):
+    car = line(-20, 12, 6, 0)
+    frames = follow(fused([car], scattered(car, 4, seed), 8, seed), CARS)
+    followed = judge(frames, car, after=1.5)
+    assert tracks_per_frame(frames, after=1.5) < 1.03
+    assert len(followed.ids) == 1
+    assert followed.velocity_rmse < 1.0
+
+
 @pytest.mark.parametrize("offsets", [[(0, 0)], [(-0.8, 0.3), (0.8, -0.3)]])
 def test_cars_side_by_side_stay_two(seed, offsets):
     cars = line(-30, 10, 8, 0), line(-30, 13, 8, 0)
@@ -54,6 +66,17 @@ def test_crossing_objects_keep_their_ids(seed):
     assert len(ids(frames)) == 2
     early, late = frames[: len(frames) // 3], frames[-len(frames) // 3 :]
     assert all(judge(early, each).ids == judge(late, each).ids for each in objects)
+
+
+def test_duplicates_merge_into_the_older_id(seed):
+    car = line(0, 10, 5, 0)
+
+    def trailer(t):  # a second return that drifts onto the car
+        return car(t) + np.array([0, max(6 - t, 0.3), 0, -1.0 * (t < 5.7)]) if t > 1 else None
+
+    frames = follow(observe([car, trailer], 10, seed=seed), CARS)
+    assert ids([frame for frame in frames if 2 < frame.t < 3]) == {1, 2}
+    assert ids(frames, after=8.5) == {1}
 
 
 @pytest.mark.parametrize("sensors", [BOTH, LIDAR])
@@ -95,13 +118,43 @@ def scored(seed, transform=lambda score: score):
     random = np.random.default_rng(seed)
     objects = [line(10 * n - 45, 25, 0, -2, lambda t, n=n: t > 0.4 * n) for n in range(10)]
     false = [line(10 * n - 45, -20) for n in range(10)]
-    real = observe(objects, 8, LIDAR, seed)
-    unreal = observe(false, 8, [Sensor("lidar", clutter=10, detection_probability=0.7)], seed + 100)
+    real = observe(objects, 12, LIDAR, seed)
+    unreal = observe(false, 12, [Sensor("lidar", clutter=10, detection_probability=0.7)], seed + 100)
     messages = []
     for a, b in zip(real, unreal, strict=True):
         scores = np.r_[random.normal(3, 1, len(a["px"])), random.normal(-2, 1, len(b["px"]))]
         messages.append(a | {"px": a["px"] + b["px"], "py": a["py"] + b["py"], "score": transform(scores)})
     return objects, messages
+
+
+@pytest.mark.parametrize("declared", [True, False], ids=["declared", "learnt"])
+@pytest.mark.parametrize(
+    "scale",
+    [lambda s: s, lambda s: 1 / (1 + np.exp(-s)), lambda s: 500 + 40 * s],
+    ids=["logit", "probability", "other"],
+)
+def test_scores_on_any_scale_tell_objects_from_false_boxes_that_recur(seed, scale, declared):
+    """Learning the neutral score takes some seconds here, where at first nearly all that lasts is false."""
+    objects, messages = scored(seed, scale)
+    lidar = {"kind": "lidar", "neutral_score": float(scale(0.5)) if declared else None}
+    assert (
+        clear_mot(follow(messages, {"sensors": {"lidar": lidar}}), objects, after=1 if declared else 8)[
+            "mota"
+        ]
+        > 0.9
+    )
+    assert clear_mot(follow(without(messages, "score")), objects, after=1)["mota"] < 0.3
+
+
+def test_a_patch_of_clutter_is_learnt_but_a_standing_object_is_not(seed):
+    random, post, walker = np.random.default_rng(seed), line(-15, 5), line(-30, -30, 1, 0, lambda t: t > 40)
+    bushes = [lambda t: np.array([*random.uniform(20, 40, 2), 0, 0])] * 12
+    frames = follow(observe([post, walker, *bushes], 50, [Sensor("lidar", clutter=1)], seed))
+    assert len(judge(frames, post).ids) == 1
+    assert judge(frames, post).coverage > 0.99
+    assert judge(frames, walker, after=40.5).coverage > 0.98
+    in_bushes = [np.sum(frame.table["px"] > 15) for frame in frames if frame.t > 5]
+    assert np.mean(in_bushes) < 0.3
 
 
 def test_excluded_polygons_and_the_bumper_start_nothing(seed):

@@ -77,6 +77,23 @@ def test_missing_and_stale_poses_are_reported_not_assumed():
     assert "s old" in details[-1]
 
 
+def test_a_miss_counts_only_in_view():
+    front = Sensor("lidar", sees=lambda x, y: abs(math.atan2(y, x)) < 1)
+    rear = Sensor("rear", "lidar", phase=0.05, mount={"x": -2.0, "y": 0.0, "yaw": math.pi}, sees=front.sees)
+    fov = {"half_angle": 1.0}
+    config = {
+        "sensors": {
+            "lidar": {"kind": "lidar", "fov": fov},
+            "rear": {"kind": "lidar", "fov": fov, "mount": rear.mount},
+        }
+    }
+    overtaking = line(-30, 4, 7, 0)
+    frames = follow(observe([overtaking], 8, [front, rear]), config)
+    assert ids(frames) == {1}
+    assert judge(frames, overtaking).coverage == 1
+    assert frames[-1].tracks[0]["sensors"] == ["lidar", "rear"]
+
+
 def test_sixty_four_sensors():
     sensors = [
         Sensor(

@@ -208,3 +208,13 @@ def test_points_are_read_at_any_step_and_alignment(count, step, offset):
     np.testing.assert_array_equal(cloud[:, :3], points)
     assert cloud.flags.aligned
     assert cloud.flags.c_contiguous
+
+
+def test_clusters_beyond_the_limit_are_counted():
+    x, y = np.mgrid[-40:40:2.0, -40:40:2.0].reshape(2, -1) + 1
+    stakes = np.vstack([np.column_stack([x, y, 0 * x + z]) for z in (-2.0, -1.5, -1.0, -0.5)])
+    tracker, counts = Tracker({"sensors": {"roof": {"kind": "lidar", "reports": "points"}}}), []
+    for n, points in enumerate([stakes, stakes[:100]]):
+        tracker.feed({"sensor": "roof", "t": n / 10, "points": points})
+        counts.append(tracker.reports()["roof"].bad_rows["too_many_segments"])
+    assert 200 < counts[0] == counts[1] < len(x)

@@ -83,6 +83,24 @@ def test_folded_doppler_that_is_declared_is_used(seed, limit):
     assert clear_mot(frames, cars, after=0.5)["velocity_rmse"] <= 1.2
 
 
+@pytest.mark.parametrize("parts", [2, 5, 12])
+def test_messages_that_hold_part_of_a_sweep(seed, parts):
+    objects = [line(-25, 5, 5, 0), line(30, -5, -5, 0), line(9, -9, 0, 1.4), line(7, 13), line(-16, -12)]
+    sectors = [
+        Sensor(
+            "lidar",
+            phase=0.1 * n / parts,
+            sees=lambda x, y, n=n: int(math.atan2(y, x) % math.tau / math.tau * parts) == n,
+        )
+        for n in range(parts)
+    ]
+    frames = follow(observe(objects, 10, sectors, seed))
+    assert (
+        clear_mot(frames, objects, after=0.7)["mota"] >= 0.99
+    )  # it takes a few sweeps to tell that they are parts
+    assert len(ids(frames)) == len(objects)
+
+
 @pytest.mark.parametrize("wall", [5.0, 9.0])
 def test_a_lidar_refutes_a_car_mirrored_in_a_wall(seed, wall):
     cars, ghost = [line(15, 2, 2, 0), line(60, -3, -2, 0), line(30, -9)], line(15, 2 * wall - 2, 2, 0)
@@ -105,6 +123,18 @@ def test_a_slow_sensor(seed, period, speed):
     objects = [line(30, 12 * max(period, 10) * n, speed * (n % 2), 0) for n in range(6)]
     lidar = Sensor("lidar", period=period, detection_probability=1.0)
     assert clear_mot(follow(observe(objects, 60 * period, [lidar], seed)), objects, cutoff=5)["mota"] >= 0.93
+
+
+@pytest.mark.parametrize("distance", [15.0, 40.0])
+def test_a_radar_keeps_a_car_that_follows_another_at_twice_its_range(seed, distance):
+    """Where a double bounce would be, and at its speed."""
+    near, far = line(distance, 0.3, 2, 0), line(2 * distance, 0.6, 4, 0)
+    config = {"tracker": {"default_class": "car"}, "sensors": {"radar": FORWARD}}
+    frames = follow(observe([near, far], 10, [RADAR], seed), config)
+    for car in (near, far):
+        followed = judge(frames, car, within=3)
+        assert followed.coverage > 0.97
+        assert len(followed.ids) == 1
 
 
 @pytest.mark.parametrize("clockwise", [True, False])
