@@ -59,18 +59,18 @@ class Detections(NamedTuple):
             self.sensor, *(column[chosen] for column in (self.t, self.z, self.lengths, self.still))
         )
 
-    def movers(self, platform: Platform) -> "Detections":
-        """Without the raw returns that seem to stand still. Those lie so densely that any match by chance."""
+    def moves(self, platform: Platform) -> Flags:
+        """False for the raw returns that seem to stand still."""
         sensor = self.sensor
         if not (isinstance(sensor, Radar) and sensor.reports == "points"):
-            return self.some(~self.still)
+            return ~self.still
         placed, rate = platform.at(self.times).carrying(sensor), corrected(self.z, sensor)[:, 2]
         if not sensor.rho_dot_compensated:
             rate = (
                 rate
                 + (placed.velocity * np.exp(-1j * (placed.yaw + np.angle(local_points(self.z, sensor))))).real
             )
-        return self.some(abs(rate) > 3 * sensor.std.rho_dot + SPEED_ERROR * abs(placed.velocity))
+        return np.asarray(abs(rate) > 3 * sensor.std.rho_dot + SPEED_ERROR * abs(placed.velocity))
 
     def spread(self, count: int) -> "Detections":
         """At most this many, from all through it."""

@@ -14,7 +14,7 @@ LEAST_THINGS = 3.0  # that another sensor has in the radar's view, in each of it
 
 
 def is_obstructed(evidence: Evidence, name: str, others: Iterable[Detections]) -> bool:
-    """On a standing platform it says nothing, as some radars leave out whatever stands still."""
+    """On a standing platform only what is known to move counts, as some radars leave out all else."""
     own, platform = evidence.detections[name], evidence.platform
     first, newest = evidence.scanned.get(name, (0.0, 0.0))
     if newest - first < SPAN or (own.times > newest - SPAN).sum() > MOST_RETURNS:
@@ -26,7 +26,8 @@ def is_obstructed(evidence: Evidence, name: str, others: Iterable[Detections]) -
         local = (
             theirs.position + theirs.heading * local_points(seen.z, seen.sensor) - mine.position
         ) / mine.heading
-        passing = in_view(local, own.sensor) & (abs(pose.velocity) > LEAST_SPEED)
+        moves = seen.moves(platform) & (seen.sensor.reports == "points")
+        passing = in_view(local, own.sensor) & ((abs(pose.velocity) > LEAST_SPEED) | moves)
         if np.sum(passing) >= LEAST_THINGS * SPAN / other.period:
             return True
     return False

@@ -86,9 +86,9 @@ class Registration:
     def of(
         cls, suspect: Detections, reference: Detections, platform: Platform, count: int = PROBES
     ) -> "Registration":
-        """By what moves, where a sensor reports points and both see enough of that."""
+        """By what moves, where a sensor reports points and both see enough: still returns match by chance."""
         if "points" in (suspect.sensor.reports, reference.sensor.reports):
-            own, other = suspect.movers(platform), reference.movers(platform)
+            own, other = (found.some(found.moves(platform)) for found in (suspect, reference))
             if min(len(own.t), len(other.t)) >= LEAST_MOVERS:
                 return cls(own, other, platform, count)
         return cls(suspect, reference, platform, count)

@@ -24,6 +24,7 @@ OVERLAY_PROBES = 600
 MOST_CURES = 3  # of one radar
 BLOCKS = 5  # stretches of time, whose scatter gives the standard error of a yaw
 LEAST_TURN = math.radians(0.2)  # a platform's heading is seldom known better
+LEAST_LONE_TURN = math.radians(1.0)  # less matters only where returns are matched with a sensor's objects
 
 Result = TypeVar("Result")
 
@@ -75,6 +76,9 @@ def fit_yaw(fit: Sample, check: Sample, config: Config, name: str) -> Finding:
     finding = Finding(key, old, rounded(cure.mount.yaw, error), error)
     if abs(math.remainder(cure.mount.yaw - old, math.tau)) < max(LEAST_TURN, SIGNIFICANT * error):
         return finding.rejected("it agrees with what is configured")
+    is_lone = all(config.detectors[other].reports == "points" for other in fit.streams)
+    if is_lone and abs(math.remainder(cure.mount.yaw - old, math.tau)) < LEAST_LONE_TURN:
+        return finding.rejected("too little to matter, with no sensor of objects to agree with")
     later = _doppler(check, name, sensor)
     before = moved(sensor, turn=old - sensor.mount.yaw)
     if not later.shows_yaw or abs(later.turn(cure)[0]) > abs(later.turn(before)[0]):
