@@ -16,6 +16,7 @@ FACE_NOISE = 0.05  # m; how far the returns from one face of a vehicle stray fro
 AREA_COST = 0.2  # for each point; without it a rounded bumper is fitted as a corner
 SHORTEST_FACE = 0.7  # m; anything shorter may be a person, who has no faces
 COARSEST_END = 0.6  # m; an end that the beams place less well than this counts as unseen
+LEAST_INCIDENCE = 0.12  # rad; paint seen at a smaller angle mirrors many beams away
 COS, SIN, LOW_U, HIGH_U, LOW_V, HIGH_V, COST = range(7)
 _COARSE = np.arange(ANGLES) * math.pi / 2 / ANGLES
 _FINE = (np.arange(ANGLES) - ANGLES // 2) * math.pi / ANGLES**2
@@ -93,15 +94,13 @@ def _is_cut(
 
 
 @inline
-def _is_open(
-    outward: float, sideways: float, face: float, cut_left: bool, cut_right: bool, spacing: float
-) -> bool:
-    """Whether the object may go on past a side. Its normal is given along and across the line of sight."""
+def _is_open(outward: float, sideways: float, face: float, distance: float, cut: bool, step: float) -> bool:
+    """Whether the object may go on past a side `face` wide. Its normal is along and across the beam."""
     if outward < 0.0 and (face > SHORTEST_FACE or outward < -math.sqrt(0.5)):
         return False  # the side itself is seen
-    if cut_left if sideways > 0.0 else cut_right:
-        return True
-    return outward > 0.0 and abs(sideways) < max(spacing / COARSEST_END, 0.2)
+    # A far side shows only where the face that leads to it ends, if enough beams meet that face.
+    incidence = abs(sideways) - face / 2 / distance
+    return cut or (outward > 0.0 and incidence < max(distance * step / COARSEST_END, LEAST_INCIDENCE))
 
 
 def fit_boxes(
@@ -180,7 +179,8 @@ def fit_boxes(
         for side in range(4):
             sign = 1 - 2 * (side & 1)
             outward, sideways, face = (u, -v, width) if side < 2 else (v, u, length)
-            ends |= _is_open(sign * outward, sign * sideways, face, cut_left, cut_right, spacing) << side
+            cut = cut_left if sign * sideways > 0.0 else cut_right
+            ends |= _is_open(sign * outward, sideways, face, distance, cut, view[0].column_step) << side
         segment.open_ends = ends
         # An end lies anywhere between the last beam that met it and the next.
         segment.std_px = math.sqrt(FACE_NOISE**2 + min(spacing / (abs(v) + 1e-9), COARSEST_END) ** 2 / 12)
