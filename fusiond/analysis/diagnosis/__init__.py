@@ -97,7 +97,7 @@ class Diagnosis:
         return {name: b for name, b in confirmed.items() if not (b.against and is_excused(name, b.against))}
 
     def round(self, is_urgent: bool = False) -> Iterator[None]:
-        """Examines a few sensors, in steps of about a millisecond at most. Fewer while all seems well."""
+        """Examines a few sensors, in short steps. Fewer while all seems well."""
         self._rounds += 1
         self.evidence.gather_poses()
         if self._pose_source:
