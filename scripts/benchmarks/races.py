@@ -98,7 +98,8 @@ def compiled(bench: Bench) -> None:
                 work = partial(_boxes, objects=objects, duration=max(bench.sized(seconds), 1))
 
                 def theirs(_: ConfigSource, messages: Messages, measure: Any = measure) -> Any:
-                    return measure(scans=[*map(_as_image_boxes, messages)])
+                    passes = 3 if len(messages[0]["px"]) < 500 else 1  # a pass of large scans takes seconds
+                    return measure(scans=[*map(_as_image_boxes, messages)], passes=passes)
 
                 _race(bench, f"{objects} objects: {label}", rounds, work, theirs, target)
 

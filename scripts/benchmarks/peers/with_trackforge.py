@@ -6,7 +6,7 @@ from passes import time_passes
 from trackforge import SORT
 
 
-def measure(scans: list[dict[str, Any]]) -> list[float]:
+def measure(scans: list[dict[str, Any]], passes: int) -> list[float]:
     """Making its input lists is not counted."""
     lists = [
         [
@@ -17,4 +17,4 @@ def measure(scans: list[dict[str, Any]]) -> list[float]:
         ]
         for scan in scans
     ]
-    return time_passes(lambda: SORT(max_age=3).update, lists, 1)
+    return time_passes(lambda: SORT(max_age=3).update, lists, passes)

@@ -14,7 +14,7 @@ def _start(lapjv: bool) -> Callable[[Any], Any]:
     return lambda scan: update(*scan)[0]
 
 
-def measure(scans: list[dict[str, Any]]) -> list[float]:
+def measure(scans: list[dict[str, Any]], passes: int) -> list[float]:
     """Making its input arrays is not counted."""
     arrays = [tuple(np.array(scan[key]) for key in ("corners", "scores", "classes")) for scan in scans]
-    return min(time_passes(partial(_start, lapjv), arrays, 1) for lapjv in (False, True))
+    return min(time_passes(partial(_start, lapjv), arrays, passes) for lapjv in (False, True))
