@@ -1,5 +1,6 @@
 """Times a tracker that is given one scan a call. fusiond and its peers are all timed by this."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence, Sized
 from statistics import median
@@ -14,11 +15,15 @@ def time_passes(
     `start` makes a tracker and returns its step, which returns its tracks.
     """
     means = []
+    gc.freeze()  # so that collections look only at what the passes make
     for _ in range(passes):
         step, started = start(), time.perf_counter()
         for scan in scans:
             tracks = step(scan)
         means.append((time.perf_counter() - started) / len(scans))
+        del step
+        gc.collect()  # or the next pass would pay for fresh pages while this tracker lingers
+    gc.unfreeze()
     return [median(means), len(tracks)]
 
 
