@@ -85,6 +85,11 @@ def along_axes(c: float, s: float, along: float, across: float) -> Ellipse:
 
 
 @inline
+def variance_along(c: float, s: float, xx: float, xy: float, yy: float) -> float:
+    return c * c * xx + 2.0 * c * s * xy + s * s * yy
+
+
+@inline
 def principal_axes(xx: float, xy: float, yy: float) -> Vector:
     """The arguments of `along_axes` that give this covariance."""
     half = 0.5 * (xx - yy)

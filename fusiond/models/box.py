@@ -82,7 +82,7 @@ def blend_height(track: Record, pz: float) -> None:
 
 @inline
 def turn_towards(track: Record, c: float, s: float, gain: float) -> float:
-    """Turns the heading part of the way to the axis (c, s), modulo pi. Returns 1 if that is forward, else -1."""
+    """Turns the heading part of the way to (c, s), modulo pi. Returns 1 if that is forward, else -1."""
     sign = math.copysign(1.0, c * track.heading_x + s * track.heading_y)
     x = track.heading_x + gain * (sign * c - track.heading_x)
     y = track.heading_y + gain * (sign * s - track.heading_y)

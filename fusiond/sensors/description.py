@@ -32,6 +32,7 @@ def describe_sensor(row: Record, slot: int, name: str, detector: Detector, edges
         reports=OBJECTS if detector.reports == "objects" else OUTLINES if kind is lidar else RETURNS,
         starts_tracks=detector.starts_tracks,
         resolves=kind is lidar,
+        scatters=isinstance(detector, Radar) and detector.reports == "points",
         has_multipath=isinstance(detector, Radar),
         prior_confidence=kind.PRIOR_CONFIDENCE,
         blind_share=kind.BLIND_SHARE,

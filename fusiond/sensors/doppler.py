@@ -1,4 +1,4 @@
-"""Range rates. A share of them is wrong, being folded, a wheel's or another's, and those count for nothing."""
+"""Range rates. A share of them is wrong, being folded or a wheel's, and those count for nothing."""
 
 import math
 
@@ -43,7 +43,7 @@ def against_own_beam(sensor: Record, detection: Record, vx: float, vy: float) ->
 def likelihood(
     sensor: Record, detection: Record, error: float, variance: float, fault: float
 ) -> tuple[float, float]:
-    """The likelihood against the background, where a share `fault` is wrong; and the chance that this is right."""
+    """The likelihood ratio, where a share `fault` is wrong; and the chance that this one is right."""
     density = line_density(error, variance)
     if sensor.fold:  # a vague track finds some alias anywhere
         density = max(density, min(math.sqrt(variance) / sensor.fold, 1.0) ** 2 / sensor.fold)

@@ -1,9 +1,11 @@
 """What the tracker asks of a sensor. Each answer comes from the file for its kind of measurement."""
 
+import math
+
 from fusiond.jit import Record, Table, inline
 from fusiond.models import box
 from fusiond.models.algebra import along_axes
-from fusiond.models.measurement import LIDAR, RADAR, Measurement, place_covariance
+from fusiond.models.measurement import CUSTOM, LIDAR, RADAR, Measurement, place_covariance
 from fusiond.sensors import lidar, outline, radar, returns
 from fusiond.sensors.radar import Offset
 from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS
@@ -31,32 +33,39 @@ def position_noise(sensor: Record, detection: Record) -> Measurement:
 
 @inline
 def prepare(sensor: Record, detections: Table, count: int, index: Record, usual: Record) -> int:
-    """Turns a scan's rows into detections of objects, whose class is `usual` until known. Returns how many."""
+    """Turns a scan's rows into detections of objects, and returns how many. `usual` is the default class."""
     return (
         returns.cluster(sensor, detections, count, index, usual.width) if sensor.reports == RETURNS else count
     )
 
 
 @inline
-def own_confidence(sensor: Record, detection: Record) -> float:
-    """The log odds that a detection is of a real object, before anything is learnt of the sensor's scores."""
-    if sensor.reports == OUTLINES and detection.score == detection.score:
-        return float(detection.score)
-    return float(sensor.prior_confidence)
-
-
-@inline
 def area_per_unit(sensor: Record, detection: Record) -> float:
     """What turns a density per square metre into one per unit of the first two columns."""
-    return 1.0 if sensor.kind == LIDAR else max(detection.range, sensor.noise0**0.5)
+    if sensor.kind == CUSTOM:
+        return float(1.0 / sensor.span)
+    return 1.0 if sensor.kind == LIDAR else float(max(detection.range, sensor.noise0**0.5))
 
 
 @inline
 def offset(sensor: Record, detection: Record, track: Record) -> Offset:
-    """From a detection to the centre of the track's object: the mean (x, y) and the covariance (xx, xy, yy)."""
+    """From a detection to the centre of the track's object: x and y, and their covariance."""
     if sensor.kind == RADAR:
         return radar.offset(sensor, track)
     return outline.offset(detection, track) if sensor.reports == OUTLINES else lidar.offset(detection, track)
+
+
+@inline
+def centre(sensor: Record, detection: Record, track: Record) -> Offset:
+    """Where a detection puts the centre of the track's object, and the covariance of that."""
+    (dx, dy, xx, xy, yy), noise = offset(sensor, detection, track), position_noise(sensor, detection)
+    return detection.x + dx, detection.y + dy, xx + noise[0], xy + noise[1], yy + noise[2]
+
+
+@inline
+def gives_heading(sensor: Record, detection: Record) -> bool:
+    """Whether the detection says which way its object points, and not only how a seen side lies."""
+    return bool(sensor.reports == OBJECTS and detection.heading_x == detection.heading_x)
 
 
 @inline
@@ -69,13 +78,39 @@ def search_reach(sensor: Record, track: Record) -> float:
 
 @inline
 def is_outranked(sensor: Record, track: Record) -> bool:
-    """Whether this sensor's raw returns may only refine a track, as a sensor that resolves objects keeps it."""
+    """Whether raw returns may only refine a track, because a sensor that resolves objects keeps it."""
     return bool(sensor.reports == RETURNS and track.resolved_lately > 0)
 
 
 @inline
+def noise_factors(sensor: Record, track: Record) -> tuple[float, float]:
+    """What the variances of a detection's position and range rate are multiplied by, for this track."""
+    return (returns.OUTRANKED_POSITION, returns.OUTRANKED_RATE) if is_outranked(sensor, track) else (1.0, 1.0)
+
+
+@inline
+def miss_gain(sensor: Record, seen: float) -> float:
+    """How far a miss takes a track towards the least confidence, if a real object would have been `seen`."""
+    return returns.MISS_GAIN if sensor.reports == RETURNS else lidar.MISS_GAIN * seen
+
+
+@inline
+def contradiction_penalty(sensor: Record, track: Record) -> float:
+    """The log odds against a track for a range rate that does not fit it."""
+    return returns.FAULT_PENALTY * (sensor.reports == RETURNS and not is_outranked(sensor, track))
+
+
+@inline
+def further_evidence(sensor: Record, track: Record, detection: Record) -> float:
+    """The log odds for a track that a further detection in one sweep adds."""
+    if sensor.reports != RETURNS or is_outranked(sensor, track):
+        return 0.0
+    return returns.SLOPE * math.log(1.0 + detection.returns / track.sweep_returns)
+
+
+@inline
 def can_tell(sensor: Record, track: Record, distance: float) -> bool:
-    """Whether missing a track in view says anything. Raw returns cannot tell it from the still world by its place."""
+    """Whether missing a track in view says anything. Its raw returns may pass for the still world's."""
     if sensor.reports != RETURNS:
         return True
     rate = track.moving * (track.vx * (track.px - sensor.x) + track.vy * (track.py - sensor.y)) / distance
@@ -121,7 +156,7 @@ def motion_ratio(sensor: Record, detection: Record, kinematic: float) -> float:
 
 @inline
 def is_part(sensor: Record, detection: Record, track: Record) -> bool:
-    """For a sensor that resolves objects: whether a detection is a double or a piece of the track's object."""
+    """For a sensor that resolves objects: whether a detection is a double or a piece of the track's."""
     if sensor.reports == OUTLINES:
         return outline.is_part(detection, track)
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)

@@ -9,6 +9,7 @@ PRIOR_CONFIDENCE = 6.0  # without scores, nothing tells its rare lasting false d
 BLIND_SHARE = 0.01  # glass, matt black, or hidden by something that has no track
 
 # Chosen on the even KITTI and nuScenes scenes:
+MISS_GAIN = 0.03  # see interface.miss_gain
 SIZE_ERROR = 0.2  # deviation of the relative difference between a box's sides and its track's
 OTHER_SIZE = 0.02  # share of boxes that have nothing to do with their object's size
 OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, against one that it has

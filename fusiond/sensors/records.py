@@ -13,10 +13,8 @@ SENSOR = record(
     ("slot", "i8"),
     ("reports", "i8"),
     ("starts_tracks", "i8"),
-    (
-        "resolves",
-        "i8",
-    ),  # it gives at most one detection for an object, so that two detections are two objects
+    ("resolves", "i8"),  # it detects an object at most once, so that two detections are two objects
+    ("scatters", "i8"),  # its detections are raw returns from anywhere on an object
     ("has_multipath", "i8"),
     ("prior_confidence", "f8"),  # log odds that what it keeps detecting is a real object
     ("blind_share", "f8"),  # of the objects in its view, those that it never detects
@@ -43,8 +41,8 @@ SENSOR = record(
     ("has_doppler", "i8"),
     ("attributes", "i8"),
     ("columns", "i8", len(ATTRIBUTES)),  # where each attribute is among the columns, or -1
-    f8="min_range max_range half_angle cos_half_angle dwell_time noise0 noise1 noise2 gain0 gain1 gain2 velocity_variance"
-    " per_unit_range z yaw_rate position_variance yaw_variance speed_variance",
+    f8="min_range max_range half_angle cos_half_angle dwell_time noise0 noise1 noise2 gain0 gain1 gain2"
+    " velocity_variance per_unit_range z yaw_rate position_variance yaw_variance speed_variance",
 )
 
 # Positions, headings and velocities are in the tracks' frame. What the sensor did not send is NaN.
@@ -58,7 +56,6 @@ DETECTION = record(
     ("candidacies", "i4"),  # tracks that have it as a candidate
     ("still", "i4"),  # its Doppler is that of the still world, so that it starts no track
     ("shadowed", "i4"),  # it lies well behind a large object
-    ("suspect", "i4"),  # and this sensor's ghosts do
     ("scored", "i4"),  # its score says something
     ("background", "f8"),  # density of clutter and new objects, per unit of its first two columns
     ("doppler_background", "f8"),  # and per m/s
@@ -69,7 +66,8 @@ DETECTION = record(
     ("accounted", "f8"),  # the same for confirmed tracks alone
     ("host_distance", "f8"),
     ("confidence", "f8"),  # log odds that it is of a real object, as far as it can say itself
-    ("evidence", "f8"),  # what its score adds to that
+    ("penalty", "f8"),  # what is taken off that if it may be a multipath ghost
+    ("evidence", "f8"),  # log odds against being passing clutter, from its score
     ("returns", "f8"),  # points that it stands for
     ("doppler", "f8"),  # m/s along the beam, without the sensor's own motion
     ("doppler_variance", "f8"),  # with the error in that motion

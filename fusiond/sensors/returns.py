@@ -4,23 +4,25 @@ import math
 
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import grid
-from fusiond.models.algebra import plane_distance
-from fusiond.models.measurement import place_covariance
+from fusiond.models.algebra import along_axes, plane_distance
 from fusiond.sensors import doppler
 from fusiond.sensors.view import polar
 
-# Chosen on the even nuScenes scenes and the simulated street:
+# Chosen on the even nuScenes scenes, RadarScenes and the TI walk:
 STILL_GATE = 2.8  # deviations of Doppler within which a return may be of the still world
-NOTCH = 4.0  # deviations within which a track's returns may have passed for the still world's
-LINK = 3.5  # in widths of the default class: returns this close together are of one object
-LINK_NOISE = 1.0  # and deviations of their positions besides
+NOTCH = 4.0  # and within which a track's returns may have passed for that
+LINK_ALONG, LINK_ACROSS = (
+    3.5,
+    2.0,
+)  # the beam, in widths of the default class: returns so close are one object's
 LINK_DOPPLER = 5.0  # deviations
+MOST_MOTION_RATIO = 100.0  # for one cluster, which may be a passer-by's or a ghost's
+OUTRANKED_POSITION, OUTRANKED_RATE = 20.0, 2.0  # on their variances, as their errors repeat from scan to scan
 # A cluster's score is the logarithm of its number of returns. Ghosts have few, and come and go.
 SLOPE = 8.0  # log odds of being real, for each unit of score
-NEUTRAL_SHARE, NEUTRAL_OFFSET = 0.4, -0.5  # the neutral score: this share of the tracked objects', and this
+CLUTTER_EVIDENCE = 0.2  # the share of those that also counts against its being passing clutter
+NEUTRAL_OFFSET, TRACKED_SHARE, CLUTTER_SHARE = -0.5, 0.4, 0.33  # see `neutral_line`
 PRIOR_SCORE, PRIOR_CLUSTERS = 1.0, 5.0  # the tracked objects' score until it is known, and what that is worth
-MOST_MOTION_RATIO = 100.0  # for one cluster, which may be a passer-by's or a ghost's
-CLUTTER_SHARE = 0.33  # and this share of the logarithm of the false clusters in a sweep
 FAULT_PENALTY = 4.0  # log odds, for a cluster whose Doppler contradicts its track
 MISS_GAIN = 0.07  # towards the least confidence
 
@@ -34,7 +36,7 @@ def _root(detections: Table, n: int) -> int:
 
 
 @kernel
-def _link(sensor: Record, detections: Table, count: int, index: Record, link: float) -> None:
+def _link(sensor: Record, detections: Table, count: int, index: Record, width: float) -> None:
     """Sets each return's `host` to an earlier one of its cluster, or to itself."""
     movers = 0
     for n in range(count):
@@ -46,12 +48,15 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, link: fl
             point = index.loose[movers]
             point.u, point.v, point.index = detection.x, detection.y, n
             movers += 1
-    cells = grid.build(index, movers, 3.0 * link, 3.0 * link, 0)
+    cells = grid.build(index, movers, 2.0 * LINK_ALONG * width, 2.0 * LINK_ALONG * width, 0)
     for mover in range(movers):
         n = index.loose[mover].index
         a = detections[n]
-        xx, xy, yy = place_covariance(sensor, (a.z0, a.z1, a.z2), (a.noise0, a.noise1, a.noise2), a.x, a.y)
-        xx, xy, yy = link * link + LINK_NOISE * xx, LINK_NOISE * xy, link * link + LINK_NOISE * yy
+        along, across = (
+            (LINK_ALONG * width) ** 2 + a.noise0,
+            (LINK_ACROSS * width) ** 2 + a.range**2 * a.noise1,
+        )
+        xx, xy, yy = along_axes(a.beam_x, a.beam_y, along, across)
         for k in range(grid.gather(index, cells, a.x, a.y, math.sqrt(xx), math.sqrt(yy))):
             b = detections[index.found[k]]
             apart = doppler.unfold(sensor, a.doppler - b.doppler) ** 2 if sensor.has_doppler else 0.0
@@ -63,7 +68,7 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, link: fl
 @kernel
 def cluster(sensor: Record, detections: Table, count: int, index: Record, width: float) -> int:
     """Replaces the returns of each cluster by their mean. Returns how many detections are left."""
-    _link(sensor, detections, count, index, LINK * width)
+    _link(sensor, detections, count, index, width)
     for n in range(count):
         root, member = detections[_root(detections, n)], detections[n]
         if member.host != n:
@@ -86,3 +91,19 @@ def cluster(sensor: Record, detections: Table, count: int, index: Record, width:
         detections[kept] = detection
         kept += 1
     return kept
+
+
+@inline
+def neutral_line(memory: Record, fall: float) -> tuple[float, float, float]:
+    """The neutral score at no range, its change for each metre, and its least.
+
+    It rises with the radar's false clusters a sweep, and with its tracks' scores, which `fall` with range.
+    """
+    tracked, false_clusters = (
+        memory.tracked_scores,
+        (memory.false_movers + PRIOR_CLUSTERS) / (memory.looks + 1.0),
+    )
+    known = tracked.count / (tracked.count + PRIOR_CLUSTERS)
+    usual, per_metre = known * tracked.mean + (1.0 - known) * PRIOR_SCORE, TRACKED_SHARE * known * fall
+    least = NEUTRAL_OFFSET + CLUTTER_SHARE * math.log(0.5 + false_clusters)
+    return least + TRACKED_SHARE * usual - per_metre * tracked.range, per_metre, least

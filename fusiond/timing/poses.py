@@ -66,7 +66,7 @@ class PoseHistory:
     def as_sent(self, t: float) -> Pose | None:
         """The pose at t in the sender's frame."""
         placed = self.at(t, False)
-        return placed and self.shift.apply(Pose(t, *placed[:9]))
+        return self.shift.apply(Pose(t, *placed[:9])) if placed else None
 
     def at(self, t: float, needs_rates: bool) -> Placement | None:
         """The pose at t: interpolated, or carried on from the nearest if that is within `max_age`."""

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from operator import itemgetter
 
 from fusiond.config import Config
+from fusiond.engine import Engine
 from fusiond.messages import Event, MessageError, Pose, Scan
 from fusiond.timing.clock import LEAST_REACH, MAX_DELAY, STRAYS_TO_NAME, Clock, Held, Vote
 from fusiond.timing.frozen import describe_frozen, is_frozen
 from fusiond.timing.poses import PoseHistory
 from fusiond.timing.sources import Source
 from fusiond.timing.timeline import Timeline
-from fusiond.tracking.engine import Engine
 
 LEAST_DISSENT = 1.0  # s for which sensors that were believed must lag before their tracks are given up
 

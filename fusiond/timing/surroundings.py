@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusiond.config.sensors import Detector
+from fusiond.engine import Engine
 from fusiond.messages import Pose
 from fusiond.models.frames import AT_ORIGIN, sensor_to_world
 from fusiond.timing.timeline import Timeline
-from fusiond.tracking.engine import Engine
 
 
 class Surroundings:

@@ -6,10 +6,10 @@ from collections import deque
 from dataclasses import dataclass
 from operator import attrgetter
 
+from fusiond.engine import Engine, Snapshot
 from fusiond.messages import MAX_SENSORS, MessageError, Pose, Scan, SensorReport
 from fusiond.models.frames import AT_ORIGIN, Placement
 from fusiond.timing.poses import PoseHistory
-from fusiond.tracking.engine import Engine, Snapshot
 
 SNAPSHOT_BYTES = 16 << 20  # snapshots are spaced so that `max_lateness` of them fit in this
 HISTORY_BYTES = 256 << 20  # past this the oldest history goes early

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fusiond import intake
 from fusiond.config import ConfigError, ConfigSource, load_config
 from fusiond.config.sensors import Detector, Lidar
+from fusiond.engine import Engine
 from fusiond.intake.clouds import as_points, read_returns
 from fusiond.messages import TRACK_ROW, Event, MessageError, Pose, Scan, SensorReport, TrackFrame
 from fusiond.models.frames import AT_ORIGIN, sensor_to_world
@@ -23,7 +24,6 @@ from fusiond.timing.surroundings import Surroundings
 from fusiond.timing.timeline import Timeline
 from fusiond.tracker.channel import Channel
 from fusiond.tracker.reload import needs_restart
-from fusiond.tracking.engine import Engine
 
 MAX_EVENTS = 256
 _SUMS = (

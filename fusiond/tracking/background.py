@@ -9,22 +9,23 @@ import math
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.models.student import line_density
-from fusiond.sensors import interface
+from fusiond.sensors import interface, scores
 from fusiond.sensors.reading import read
-from fusiond.sensors.records import OBJECTS, OUTLINES, RETURNS, SECTORS
+from fusiond.sensors.records import SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
-from fusiond.tracking import clutter, multipath, population, scores
+from fusiond.tracking import clutter, multipath, population
 from fusiond.tracking.parts import DOPPLER_GATE
 from fusiond.tracking.tables import Tables
 
+# Chosen on the simulated traffic and the crowd:
 FIRST_SHARE = 0.5  # of a first sweep's detections, those taken for objects
 UNDETECTED_KEPT = 0.2  # share of those objects that each further sweep leaves to be found
+FIRST_SWEEPS = 8  # after which none is left
 USUAL_POPULATION = 5.0  # objects, added to the confirmed ones, whose turnover gives the rate of births
 BIRTH_SHAPE = 1.0  # see clutter.RING_SHAPE
 PACKING = 0.25  # the most of the ground that objects cover
 MAX_BIRTH = 0.5  # without a score, one detection never makes an object more likely than not
 MAX_SCORED_BIRTH = 0.999
-RETURNS_EVIDENCE = 0.2  # a cluster's score says less against clutter than a trained detector's
 
 
 @kernel
@@ -46,37 +47,13 @@ def load(tables: Tables, sensor: Record, columns: bytes, rows: int) -> int:
     for n in range(count):
         detection = tables.detections[n]
         detection.cell = cell_of(sensor, detection.range, detection.bearing)
-        detection.claims = detection.explained = detection.accounted = 0.0
+        detection.claims = detection.explained = detection.accounted = detection.penalty = 0.0
         detection.host = detection.owner = -1
-        detection.host_distance, detection.candidacies = math.inf, 0
-        detection.confidence = interface.own_confidence(sensor, detection)
+        detection.host_distance, detection.candidacies, detection.shadowed = math.inf, 0, 0
         memory.all_rings[detection.cell // SECTORS] += not detection.still
         memory.all_count += not detection.still
-        detection.shadowed = detection.suspect = 0
-        if sensor.reports != OUTLINES:
-            scores.note(memory.all_scores, detection, 1.0 - detection.still)
+        scores.note(memory.all_scores, detection, 1.0)
     return count
-
-
-@inline
-def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Record, usual: Record) -> float:
-    """New objects per square metre and sweep."""
-    ring, scene = detection.cell // SECTORS, tables.scene
-    turnover = min(
-        max(scene.leave_rate, 1.0 / tables.settings.mean_lifetime) * memory.period / usual.persistence, 1.0
-    )
-    share = memory.all_rings[ring] / memory.all_count
-    prior = (scene.confirmed + USUAL_POPULATION) * turnover * share + 1e-300
-    in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)
-    if memory.sweeps < 8:
-        in_ring += (
-            FIRST_SHARE
-            * memory.all_rings[ring]
-            / (memory.looks + 1.0)
-            * UNDETECTED_KEPT ** (memory.sweeps - 1)
-        )
-    new = clutter.in_cell(memory.births, sensor, memory.looks, detection.cell, in_ring)
-    return float(min(new, PACKING / (usual.length * usual.width)))
 
 
 @kernel
@@ -86,18 +63,32 @@ def read_scores(tables: Tables, sensor: Record, detections: int) -> None:
     scale = scores.scale_of(sensor, memory)
     for n in range(detections):
         detection = tables.detections[n]
-        detection.scored = (
-            scale.trust > 0.0 and sensor.reports != OUTLINES and detection.score == detection.score
-        )
-        detection.evidence = 0.0
-        if detection.scored:
-            evidence = scores.evidence(scale, detection)
-            detection.confidence += scale.trust * (evidence - detection.confidence)
-            detection.evidence = (
-                scale.trust * evidence * (1.0 if sensor.reports == OBJECTS else RETURNS_EVIDENCE)
-            )
+        scores.judge(sensor, scale, detection)
         inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
         detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
+
+
+@inline
+def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Record) -> float:
+    """New objects per square metre and sweep. Out of view no miss would end a false track, so none starts."""
+    if detection.still or not (
+        sensor.starts_tracks and in_view(sensor, detection.x, detection.y, detection.range)
+    ):
+        return 0.0
+    ring, scene, usual = (
+        detection.cell // SECTORS,
+        tables.scene,
+        tables.classes[tables.settings.default_class],
+    )
+    leave_rate = max(scene.leave_rate, 1.0 / tables.settings.mean_lifetime) / usual.persistence
+    births = (scene.confirmed + USUAL_POPULATION) * min(leave_rate * memory.period, 1.0)
+    prior = births * memory.all_rings[ring] / memory.all_count + 1e-300
+    in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)
+    if memory.sweeps < FIRST_SWEEPS:
+        at_first = FIRST_SHARE * memory.all_rings[ring] / (memory.looks + 1.0)
+        in_ring += at_first * UNDETECTED_KEPT ** (memory.sweeps - 1)
+    new = clutter.in_cell(memory.births, sensor, memory.looks, detection.cell, in_ring)
+    return float(min(new, PACKING / (usual.length * usual.width)))
 
 
 @inline
@@ -105,7 +96,7 @@ def _rate_densities(tables: Tables, sensor: Record, detection: Record) -> tuple[
     """Of a detection's range rate, per m/s: if it is false, and if it is a new object's."""
     usual = tables.settings.default_class
     moving = line_density(detection.doppler, tables.classes[usual].speed ** 2)
-    still = 0.0 if sensor.reports == RETURNS else 1.0 - population.moving_share(tables, usual)
+    still = 0.0 if sensor.scatters else 1.0 - population.moving_share(tables, usual)
     return (
         clutter.doppler_density(sensor, tables.memories[sensor.slot], detection, moving),
         (1.0 - still) * moving + still * line_density(detection.doppler, detection.doppler_variance),
@@ -118,49 +109,44 @@ def is_first_sweep(sensor: Record, memory: Record) -> bool:
     return bool(memory.looks == 0.0 and sensor.prior_looks == 0.0)
 
 
+@inline
+def _set_background(tables: Tables, sensor: Record, detection: Record, false: float, new: float) -> None:
+    """Given the densities of false detections and of new objects there."""
+    false_rate = new_rate = alike = 1.0
+    if detection.evidence:
+        false *= math.exp(-detection.evidence)
+    if sensor.has_doppler:
+        false_rate, new_rate = _rate_densities(tables, sensor, detection)
+        alike = min(false_rate * 2.0 * DOPPLER_GATE * math.sqrt(detection.noise2), 1.0)
+    detection.crowding = false * alike
+    detection.background = (false + new) * interface.area_per_unit(sensor, detection)
+    detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
+    birth = new * new_rate / (new * new_rate + false * false_rate + 1e-300)
+    detection.birth = min(birth, MAX_SCORED_BIRTH if detection.scored and not sensor.scatters else MAX_BIRTH)
+
+
 @kernel
 def weigh(tables: Tables, sensor: Record, detections: int, views: int, whole: bool) -> None:
-    memory, usual = tables.memories[sensor.slot], tables.classes[tables.settings.default_class]
-    first, shadows = is_first_sweep(sensor, memory), whole and sensor.has_multipath
+    memory, shadows = tables.memories[sensor.slot], whole and sensor.has_multipath
+    first, memory.shadow_share = is_first_sweep(sensor, memory), 0.0
     for n in range(detections if first else 0):
         clutter.count_false(sensor, memory, tables.detections[n], 1.0 - FIRST_SHARE)
     memory.looks += first
-    memory.shadow_share = 0.0
     excess = multipath.cast(tables, sensor, memory, views) if shadows else 1.0
     for n in range(detections):
-        detection, new, false_rate, new_rate = tables.detections[n], 0.0, 1.0, 1.0
+        detection = tables.detections[n]
         if can_place(sensor):
-            false, per_unit = (
+            false, new = (
                 clutter.density(sensor, memory, detection),
-                interface.area_per_unit(sensor, detection),
+                _new_density(tables, sensor, memory, detection),
             )
-            # Out of view no miss would ever end a false track, so none starts there.
-            if (
-                sensor.starts_tracks
-                and not detection.still
-                and in_view(sensor, detection.x, detection.y, detection.range)
-            ):
-                new = _new_density(tables, sensor, memory, detection, usual)
         else:
-            false, per_unit = clutter.per_sweep(sensor, memory, 0), 1.0 / sensor.span
+            false, new = clutter.per_sweep(sensor, memory, 0), 0.0
         if shadows and multipath.is_behind(tables, detection):
-            false, penalty = false * max(excess, 1.0), multipath.penalty(excess)
-            detection.shadowed, detection.suspect = 1, penalty > 1.0
-            detection.confidence = max(detection.confidence - penalty, scores.LEAST_CONFIDENCE)
-        if detection.evidence:
-            false *= math.exp(-scores.CLUTTER_SLOPE * detection.evidence)
-        if sensor.has_doppler:
-            false_rate, new_rate = _rate_densities(tables, sensor, detection)
-        alike = (
-            min(false_rate * 2.0 * DOPPLER_GATE * math.sqrt(detection.noise2), 1.0)
-            if sensor.has_doppler
-            else 1.0
-        )
-        detection.crowding = false * alike
-        detection.background = (false + new) * per_unit
-        detection.doppler_background = (false * false_rate + new * new_rate) / (false + new) + 1e-300
-        birth = new * new_rate / (new * new_rate + false * false_rate + 1e-300)
-        detection.birth = min(
-            birth, MAX_SCORED_BIRTH if detection.scored and sensor.reports == OBJECTS else MAX_BIRTH
-        )
+            false, detection.shadowed, detection.penalty = (
+                false * max(excess, 1.0),
+                1,
+                multipath.penalty(excess),
+            )
+        _set_background(tables, sensor, detection, false, new)
     memory.looks -= first

@@ -10,11 +10,9 @@ from fusiond.tracking.tables import Tables
 
 GONE = 0.1  # existence below which a track that was crossing the edge of coverage counts as having left
 LOST = 0.01  # below this existence a confirmed track takes no detections, and waits to be found again
-# A track is learnt from only once it has had so many hits, and such an existence, or clutter would teach too.
-ESTABLISHED_HITS, ESTABLISHED_EXISTENCE = 5, 0.995
 COAST_SWEEPS = 2.5  # a slow sensor's tracks coast for this many of its sweeps
-LEAST_SWEEPS_LIVED = 30.0
-MOST_REAL_DEMANDED = 0.9
+LEAST_SWEEPS_LIVED = 30.0  # on average
+MOST_REAL_DEMANDED = 0.9  # below every sensor's prior
 LONGEST_PERIOD = 10.0  # times `max_coast`
 PRIOR_DEATHS = 2.0  # that `mean_lifetime` is worth
 REMEMBERED_DEATHS = 200.0
@@ -23,11 +21,6 @@ REMEMBERED_DEATHS = 200.0
 @inline
 def is_confirmed(track: Record) -> bool:
     return bool(track.confirmed_at < math.inf)
-
-
-@inline
-def is_established(track: Record) -> bool:
-    return bool(track.established)
 
 
 @inline
@@ -42,7 +35,7 @@ def is_lost(track: Record) -> bool:
 
 @inline
 def passes(existence: float, real: float, threshold: float) -> bool:
-    """Hits alone never prove a track real beyond its sensor's prior, so a higher threshold is on existence only."""
+    """Hits never prove a track real beyond its sensor's prior, so a higher threshold is on existence."""
     return existence >= threshold and existence * real >= min(threshold, MOST_REAL_DEMANDED)
 
 
@@ -56,7 +49,7 @@ def set_persistence(tables: Tables, track: Record, memory: Record) -> None:
 
 @inline
 def survival(scene: Record, track: Record, dt: float) -> float:
-    """exp(-dt / lifetime), to the third order: an exponential for each track would cost 4% of a scan."""
+    """exp(-dt / lifetime), to the third order, which is exact enough and stays positive."""
     x = scene.leave_rate * dt / track.persistence
     return float(1.0 / (1.0 + x * (1.0 + x * (0.5 + x * (1 / 6)))))
 
@@ -103,13 +96,13 @@ def is_current(track: Record, settings: Record, memories: Table, t: float) -> bo
 
 @kernel
 def retire(tables: Tables, t: float) -> None:
-    """Drops the tracks that are no longer current; the rest keep their order. Learns how long objects stay."""
+    """Drops the tracks that are no longer current; the rest keep their order. Learns lifetimes."""
     scene, settings, tracks = tables.scene, tables.settings, tables.tracks
     kept = confirmed = 0
     for row in range(scene.tracks):
         track = tracks[row]
         if not is_current(track, settings, tables.memories, t):
-            scene.deaths += is_established(track) and 0.0 < track.existence < 0.5 and not track.exit_zone
+            scene.deaths += track.established and 0.0 < track.existence < 0.5 and not track.exit_zone
             continue
         if (
             track.resolved_lately
@@ -131,4 +124,5 @@ def retire(tables: Tables, t: float) -> None:
     if scene.deaths > REMEMBERED_DEATHS or scene.lived > REMEMBERED_DEATHS * settings.mean_lifetime:
         scene.deaths, scene.lived = 0.5 * scene.deaths, 0.5 * scene.lived
     scene.leave_rate = (scene.deaths + PRIOR_DEATHS) / (scene.lived + PRIOR_DEATHS * settings.mean_lifetime)
+    tables.nearby.rows *= kept == scene.tracks
     scene.tracks, scene.confirmed, scene.retired_at = kept, confirmed, t

@@ -8,7 +8,7 @@ from fusiond.jit import Record, inline
 from fusiond.sensors.records import SECTORS
 
 INSIDE, NEAR_EDGE, PAST_EDGE, PAST_ALL = range(4)  # the last is further than it has seen on any bearing
-# Chosen on the first half of the crowd and on traffic-20:
+# Chosen on the crowd and the simulated traffic:
 MARGIN = 0.08  # of the range
 LOOKS_AHEAD = 1.0  # periods
 EDGE_KEPT = 0.9998  # each sweep, so that one stray track does not fix the edge for ever

@@ -7,15 +7,16 @@ from fusiond.filters.interface import read_gaussian
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import grid
 from fusiond.models.algebra import dot, times
-from fusiond.models.measurement import can_place, expect, linearise
+from fusiond.models.measurement import expect, linearise
 from fusiond.sensors import interface
 from fusiond.sensors.view import cell_of, delay_at, excluded, in_view, polar
-from fusiond.tracking import occlusion, parts, population, visibility
-from fusiond.tracking.existence import advance, is_alive, is_confirmed, is_lost
+from fusiond.tracking import nearby, occlusion, parts, population, visibility
+from fusiond.tracking.existence import advance, is_confirmed
 from fusiond.tracking.likelihood import doppler_fault, likelihood
+from fusiond.tracking.nearby import GATE
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 
-GATE, TENTATIVE_GATE = 8.0, 6.0  # deviations; a Student-t tail beyond them holds 0.06% and 0.3%
+TENTATIVE_GATE = 6.0  # deviations; a Student-t tail beyond them holds 0.3%
 SURE = 0.9  # a track less likely to be real takes no returns of the still world, lest it live off them
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
@@ -52,50 +53,28 @@ def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: 
     view.reach1 = math.sqrt(gate * gate * (view.s11 + noise1) + extent**2 * (view.h10**2 + view.h11**2))
 
 
-@inline
-def _is_near(track: Record, sensor: Record, detection: Record, allowance: float, dt: float) -> bool:
-    """A quick test that spares most tracks the prediction to a single detection's time."""
-    dx, dy = track.px + dt * track.vx - detection.x, track.py + dt * track.vy - detection.y
-    variance = track.p00 + track.p11 + 2.0 * dt * dt * (track.p22 + track.p33) + track.scatter_along
-    return bool(dx * dx + dy * dy < GATE * GATE * variance + allowance + 4.0 * track.length**2)
-
-
 @kernel
 def look_at_tracks(
     filter: Any, tables: Tables, sensor: Record, detections: int, t: float, whole: bool
 ) -> int:
     """Predicts the tracks that the message bears on, fills in their views, and returns how many."""
-    memory, lone, count = tables.memories[sensor.slot], tables.detections[0], 0
-    allowance, noise0, noise1 = math.inf, sensor.noise0, sensor.noise1
-    if not whole and detections == 1 and can_place(sensor) and not sensor.sweep_per_radian:
-        xx, _, yy = interface.position_noise(sensor, lone)
-        allowance = GATE * GATE * (xx + yy)
-    if detections:
-        noise0 = noise1 = 0.0
-        for n in range(detections):
-            noise0 += tables.detections[n].noise0 / detections
-            noise1 += tables.detections[n].noise1 / detections
-    for row in range(tables.scene.tracks):
-        track = tables.tracks[row]
-        if (
-            (whole or _is_near(track, sensor, lone, allowance, t - track.t))
-            and is_alive(track)
-            and not is_lost(track)
-        ):
-            advance(filter, tables, row, t)
-            place(tables, sensor, tables.views[count], row)
-            extent = interface.search_reach(sensor, track) + parts.headway(tables, track)
-            project(tables.views[count], track, sensor, noise0, noise1, extent)
-            tables.views[count].usual_variance = 0.0
-            if track.hits == 1 and track.vx == track.vy == 0.0:
-                usual = population.speed_variance(tables, track.class_number)
-                tables.views[count].usual_variance = usual * (t - track.born) ** 2 * (4.0 * usual < track.p22)
-            count += 1
+    count, noise0, noise1 = nearby.list_tracks(tables, sensor, detections, t, whole), 0.0, 0.0
+    for n in range(detections):
+        noise0 += tables.detections[n].noise0 / detections
+        noise1 += tables.detections[n].noise1 / detections
+    for n in range(count):
+        view = tables.views[n]
+        row, track = view.row + 0, tables.tracks[view.row]
+        advance(filter, tables, row, t)
+        place(tables, sensor, view, row)
+        extent = interface.search_reach(sensor, track) + parts.headway(tables, track)
+        project(view, track, sensor, max(noise0, sensor.noise0), max(noise1, sensor.noise1), extent)
+        view.usual_variance = population.usual_spread(tables, track)
     if whole:
         occlusion.grade_views(tables, sensor, count)
     for n in range(count):
         view = tables.views[n]
-        visibility.assess(sensor, memory, tables.tracks[view.row], view)
+        visibility.assess(sensor, tables.memories[sensor.slot], tables.tracks[view.row], view)
         view.in_view &= interface.can_tell(sensor, tables.tracks[view.row], view.range)
     return count
 

@@ -26,32 +26,28 @@ def _strain(track: Record) -> float:
 
 
 @inline
-def note(
-    tables: Tables,
-    track: Record,
-    view: Record,
-    y: Innovation,
-    rate: tuple[float, float],
-    weight: float,
-    learns: bool,
-) -> float:
-    """Takes in an innovation, and that of its range rate as a vector in deviations.
-
-    Returns how far it agrees with those before, from 0 to 1."""
+def in_deviations(view: Record, detection: Record, y: Innovation, rate: float) -> tuple[float, float]:
+    """An innovation as a vector of the tracks' frame. `rate` is that of its range rate, in deviations."""
     a = y.y0 / math.sqrt(y.S[0] * (view.h00**2 + view.h01**2) + 1e-300)
     b = y.y1 / math.sqrt(y.S[2] * (view.h10**2 + view.h11**2) + 1e-300)
-    ux, uy = a * view.h00 + b * view.h10 + rate[0], a * view.h01 + b * view.h11 + rate[1]
+    ux = a * view.h00 + b * view.h10 + RATE_SHARE * rate * detection.beam_x
+    uy = a * view.h01 + b * view.h11 + RATE_SHARE * rate * detection.beam_y
     scale = min(LONGEST / math.sqrt(ux * ux + uy * uy + 1e-300), 1.0)
-    ux, uy = scale * ux, scale * uy
-    agreement = ux * track.drift_x + uy * track.drift_y
+    return scale * ux, scale * uy
+
+
+@inline
+def note(tables: Tables, track: Record, drift: tuple[float, float], weight: float, learns: bool) -> float:
+    """Takes in such a vector. Returns how far it agrees with those before, from 0 to 1."""
+    agreement, census = (
+        drift[0] * track.drift_x + drift[1] * track.drift_y,
+        tables.scene.census[track.class_number],
+    )
     if learns:
-        learnt = (
-            tables.scene.census[track.class_number].log_agility
-            + LEARNING_RATE * weight * track.moving * agreement
-        )
-        tables.scene.census[track.class_number].log_agility = min(max(learnt, -LOG_RANGE), LOG_RANGE)
-    track.drift_x += weight * GAIN * (ux - track.drift_x)
-    track.drift_y += weight * GAIN * (uy - track.drift_y)
+        learnt = census.log_agility + LEARNING_RATE * weight * track.moving * agreement
+        census.log_agility = min(max(learnt, -LOG_RANGE), LOG_RANGE)
+    track.drift_x += weight * GAIN * (drift[0] - track.drift_x)
+    track.drift_y += weight * GAIN * (drift[1] - track.drift_y)
     return float(min(max(agreement / (GAIN * LONGEST * LONGEST), 0.0), 1.0))
 
 

@@ -14,12 +14,14 @@ from fusiond.tracking import parts, pieces, standstill, updating, visibility
 from fusiond.tracking.existence import is_alive, is_confirmed
 from fusiond.tracking.tables import Tables
 
+# Chosen on the simulated cases, but for the quantiles.
 SAME_VELOCITY = 9.0  # squared Mahalanobis distances: 99% of two degrees of freedom, and 98% of four
 SAME_OBJECT = 12.0
 SPEED_TOLERANCE = 0.06  # of the class's speed, between the parts of one object
 RESOLVED_HITS = 3  # by a sensor that resolves objects, after which a track is an object of its own
 MOST_CHECKS = 8  # for which two old tracks must stay together; objects that pass close have a past apart
-YOUNG_HITS = 10
+YOUNG_HITS = 10  # up to which a track may be one that has taken over an older one's detections
+IN_SIGHT = 3.0  # times the variance after a hit
 SIZE_RATIO = 1.6  # beyond which a lost track and a new one are different objects
 WIDEST_SEARCH = 2.5  # lengths, as the deviation of a lost track's position
 
@@ -45,7 +47,7 @@ def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matr
 
 @kernel
 def separation(a: Record, b: Record, tables: Tables, t: float) -> tuple[float, float, float]:
-    """Squared distances between two tracks: in the size of one object, in position errors and in velocity errors."""
+    """Squared distances between two tracks: in the size of one object, and in position and velocity errors."""
     (xa, A), (xb, B) = estimate_at(a, tables.settings, t), estimate_at(b, tables.settings, t)
     d = add_scaled(xa, xb, -1.0)
     xx, xy, yy = A[0][0] + B[0][0], A[0][1] + B[0][1], A[1][1] + B[1][1]
@@ -105,18 +107,14 @@ def _resume(tables: Tables, senior_row: int, junior_row: int) -> None:
     if visibility.is_regular(senior, sensor) and memory.period > 0.0 and senior.established:
         misses = int(min((junior.born - senior.last_seen) / memory.period - 0.5, visibility.MOST_MISSES))
         visibility.learn_gap(sensor, memory, senior, junior.first_cell // SECTORS, misses)
-    junior.serial, junior.id, junior.born, junior.confirmed_at = (
-        senior.serial,
-        senior.id,
-        senior.born,
-        senior.confirmed_at,
-    )
+    junior.serial, junior.id = senior.serial, senior.id
+    junior.born, junior.confirmed_at = senior.born, senior.confirmed_at
     junior.sensors |= senior.sensors
     junior.hits, junior.floor = junior.hits + senior.hits, senior.floor
     junior.established = senior.established
     junior.resolved_hits += senior.resolved_hits
     junior.first_x, junior.first_y = senior.first_x, senior.first_y
-    tables.tracks[senior_row] = junior
+    tables.tracks[senior_row], tables.nearby.rows = junior, 0
     target: Table = row_of(tables.states, senior_row)
     for column, value in enumerate(row_of(tables.states, junior_row)):
         target[column] = value
@@ -173,9 +171,8 @@ def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: floa
             heir, nearest = other, 0.0  # the newer track has taken its detections
             continue
         # A hidden track's wide covariance must not swallow the neighbour that hides it.
-        both_seen = max(senior.p00 + senior.p11, junior.p00 + junior.p11) < 6.0 * max(
-            senior.precision, junior.precision
-        )
+        vaguest = 0.5 * max(senior.p00 + senior.p11, junior.p00 + junior.p11)
+        both_seen = vaguest < IN_SIGHT * max(senior.precision, junior.precision)
         # A track that has just grown from an object's scattered returns may have any velocity.
         same_velocity = in_velocity < SAME_VELOCITY or (
             junior.confirmed_at > tables.scene.merged_at and senior.scatter_along > 0.0

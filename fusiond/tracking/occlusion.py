@@ -8,7 +8,7 @@ from fusiond.tracking.existence import is_confirmed
 from fusiond.tracking.tables import BEARINGS, Tables
 
 MIDDLE, WHOLE = 0, 1  # rows of `Tables.shadows`
-MIDDLE_SHARE = 0.4  # of an object's width
+MIDDLE_SHARE = 0.4  # of an object's width; chosen on the crowd
 PER_RADIAN = BEARINGS / math.tau
 
 
@@ -24,7 +24,7 @@ def _half_width(sensor: Record, track: Record, view: Record) -> float:
 
 @kernel
 def grade_views(tables: Tables, sensor: Record, views: int) -> None:
-    """Sets each view's `occlusion`: 0 in the clear, then hidden at an edge, at its centre, and behind another's."""
+    """Sets each view's `occlusion`, from 0 to 3: clear; an edge hidden; its centre; behind a middle."""
     shadows = tables.shadows
     for n in range(BEARINGS):
         shadows[MIDDLE, n] = shadows[WHOLE, n] = math.inf

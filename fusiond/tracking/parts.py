@@ -7,10 +7,10 @@ from fusiond.jit import Record, inline, kernel
 from fusiond.models import box
 from fusiond.models.algebra import Ellipse, plane_distance
 from fusiond.sensors import doppler, interface
-from fusiond.sensors.records import RETURNS
-from fusiond.tracking import scores, updating
+from fusiond.tracking import confidence, range_rates, updating
 from fusiond.tracking.tables import Tables
 
+# Chosen on the simulated cases, the even nuScenes scenes and RadarScenes:
 RETURNS_GAIN = 0.15  # of the running number of extra returns
 HABITUAL = 0.25  # extra returns a sweep, above which they are the object's and no passing clutter
 CHANCE_MARGIN = 3.0  # times the mean number of those
@@ -57,7 +57,7 @@ def assume_scatter(track: Record) -> None:
 def _note_scatter(sensor: Record, track: Record, detection: Record) -> None:
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
     most_along, most_across = box.reach(track)
-    most_along *= 2.0 if sensor.reports == RETURNS else 0.8  # raw returns show lorries whole
+    most_along *= 2.0 if sensor.scatters else 0.8  # raw returns show lorries whole
     track.scatter_along += SCATTER_GAIN * (min(along * along, most_along**2) - track.scatter_along)
     track.scatter_across += SCATTER_GAIN * (min(across * across, 0.5 * most_across**2) - track.scatter_across)
 
@@ -75,7 +75,7 @@ def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
         return
     track.fused_returns, track.sweep_returns = 0, detection.returns
     track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
-    if sensor.reports == RETURNS or track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection):
+    if sensor.scatters or track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection):
         if track.scatter_along > 0.0:
             _note_scatter(sensor, track, detection)
     else:
@@ -87,7 +87,7 @@ def _moves_with(sensor: Record, track: Record, detection: Record) -> bool:
     if not sensor.has_doppler:
         return True
     error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
-    variance = noise + updating.variance_along(track, detection.beam_x, detection.beam_y)
+    variance = noise + range_rates.speed_variance(track, detection)
     return bool(error * error < DOPPLER_GATE**2 * variance)
 
 
@@ -106,7 +106,7 @@ def covers(tables: Tables, sensor: Record, track: Record, detection: Record) -> 
         return False
     # Wheels and limbs move at up to twice the body's speed.
     body = track.vx * detection.beam_x + track.vy * detection.beam_y
-    limb = sensor.reports == RETURNS and abs(detection.doppler - body) < math.hypot(track.vx, track.vy)
+    limb = sensor.scatters and abs(detection.doppler - body) < math.hypot(track.vx, track.vy)
     return bool(
         limb
         or _moves_with(sensor, track, detection)
@@ -124,8 +124,8 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
     if not _moves_with(sensor, track, detection):
         return
     track.fused_returns += 1
-    if sensor.reports == RETURNS and not interface.is_outranked(sensor, track):
-        scores.weigh_further_returns(track, detection)
+    confidence.nudge(track, interface.further_evidence(sensor, track, detection))
+    track.sweep_returns += detection.returns
     track.extra_returns += RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
     if track.scatter_along == 0.0 and track.extra_returns > HABITUAL + _by_chance(track, detection):
         assume_scatter(track)
@@ -133,7 +133,6 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
         updating.shift(filter, tables, row, 0.5 * dx, 0.5 * dy)
     elif track.scatter_along > 0.0:
         _note_scatter(sensor, track, detection)
-        error, noise = doppler.against_own_beam(sensor, detection, track.vx, track.vy)
-        own = (track.vx - sensor.vx) * detection.beam_x + (track.vy - sensor.vy) * detection.beam_y
-        trusted = sensor.has_doppler and track.doppler_fault < updating.DOUBTFUL and not sensor.fold
-        updating.fuse(filter, tables, row, sensor, detection, 1.0, 1.0, (own + error, noise, 1.0 * trusted))
+        trusted = sensor.has_doppler and track.doppler_fault < range_rates.DOUBTFUL and not sensor.fold
+        rate = range_rates.nearest_alias(sensor, track, detection, 1.0 * trusted)
+        updating.fuse(filter, tables, row, sensor, detection, 1.0, 1.0, rate)

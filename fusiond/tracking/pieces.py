@@ -1,6 +1,6 @@
 """A lidar may report a long vessel's bow and stern apart, where a radar gives one return for the whole.
 
-The piece keeps its track, which takes its detections, but is withheld for as long as the radar bears that out.
+The piece keeps its track, which takes its detections, but is withheld while the radar bears that out.
 """
 
 import math

@@ -26,6 +26,15 @@ def moving_share(tables: Tables, class_number: int) -> float:
 
 @inline
 def speed_variance(tables: Tables, class_number: int) -> float:
-    """On each axis, of those that move. A few slow objects soon outweigh the class's own, which spans many."""
+    """On each axis, of those that move. A few slow objects soon outweigh the class's own."""
     census, own = tables.scene.census[class_number], tables.classes[class_number].speed ** 2
     return float(min((census.squares + own / (1.0 + census.movers)) / (census.movers + 1.0), own))
+
+
+@inline
+def usual_spread(tables: Tables, track: Record) -> float:
+    """The variance of a track's way since its only detection, if it goes as others do; else 0."""
+    if track.hits > 1 or track.vx or track.vy:
+        return 0.0
+    variance = speed_variance(tables, track.class_number)
+    return float(variance * (track.t - track.born) ** 2 * (4.0 * variance < track.p22))

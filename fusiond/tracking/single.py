@@ -5,12 +5,14 @@ from typing import Any
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
 from fusiond.sensors import doppler
+from fusiond.sensors.scores import LASTING_HITS
 from fusiond.tracking import gating, standstill, updating
-from fusiond.tracking.birth import confirm, start_track
-from fusiond.tracking.correction import count_innovation
+from fusiond.tracking.birth import start_track
+from fusiond.tracking.confirmation import confirm
 from fusiond.tracking.description import describe
-from fusiond.tracking.existence import ESTABLISHED_HITS, advance
+from fusiond.tracking.existence import advance
 from fusiond.tracking.likelihood import innovation, third_column
+from fusiond.tracking.noise import count_innovation
 from fusiond.tracking.tables import Tables
 
 MAX_SPEED = 1e4  # times the speed of its class
@@ -39,7 +41,7 @@ def _correct(filter: Any, tables: Tables, sensor: Record, detection: Record) -> 
     if sensor.size > 2:
         error, variance = third_column(sensor, view, track, detection, y)
         third = error / variance**0.5
-    if track.hits >= ESTABLISHED_HITS:
+    if track.hits >= LASTING_HITS:
         count_innovation(sensor, memory, y, third, 1.0)
     memory.associated += detection.returns
     rate = detection.z2 + doppler.unfold(sensor, y.y2) - y.y2 if sensor.fold else detection.z2
@@ -55,7 +57,7 @@ def follow_one(filter: Any, tables: Tables, sensor: Record, detections: int, t: 
     scene, track = tables.scene, tables.tracks[0]
     for n in range(detections):
         detection = tables.detections[n]
-        detection.birth, detection.crowding, detection.scored = 0.0, 0.0, 0
+        detection.birth, detection.confidence, detection.scored = 0.0, sensor.prior_confidence, 0
         if detection.still:
             continue
         if scene.tracks:

@@ -21,7 +21,7 @@ def at_rest(track: Record) -> float:
 
 @inline
 def creeping(track: Record) -> float:
-    """A likelihood ratio for moving, where the filter has a speed but the still position wanders along with it."""
+    """A likelihood ratio for moving, where the filter has a speed that the still position follows."""
     distance = plane_distance(track.vx, track.vy, track.p22, track.p23, track.p33)
     return min(max(distance / CREEP_GATE, 1.0), MOST_CREEP)
 
@@ -42,7 +42,7 @@ def predict(track: Record, lifetimes: float) -> None:
 
 @inline
 def weigh(track: Record, ratio: float, weight: float) -> None:
-    """Takes a likelihood ratio for moving, from a detection that is this object's with probability `weight`."""
+    """Takes a likelihood ratio for moving, from a detection that is its own with probability `weight`."""
     moving = track.moving * ratio
     track.moving += weight * (moving / (moving + 1.0 - track.moving) - track.moving)
     track.moving = min(max(track.moving, MOST_CERTAIN), 1.0 - MOST_CERTAIN)

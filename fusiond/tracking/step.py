@@ -6,10 +6,10 @@ from fusiond.jit import Record, kernel
 from fusiond.models.grid import Grid
 from fusiond.tracking import background
 from fusiond.tracking.association import associate
-from fusiond.tracking.birth import use_leftovers
 from fusiond.tracking.correction import correct_tracks
 from fusiond.tracking.existence import retire
 from fusiond.tracking.gating import find_candidates, index_detections, look_at_tracks
+from fusiond.tracking.leftovers import use_leftovers
 from fusiond.tracking.merging import merge_duplicates
 from fusiond.tracking.tables import Tables
 

@@ -12,11 +12,12 @@ from fusiond.models.classes import CLASS, CLASS_FIELDS
 from fusiond.models.grid import INDEX
 from fusiond.models.records import record
 from fusiond.sensors.records import DETECTION, EDGE, RINGS, SECTORS, SENSOR
+from fusiond.sensors.scores import GRADES, MOMENTS
 
 MAX_CANDIDATES = 8  # detections weighed for one track
 PATCHES = 1024  # in a sensor's map of clutter in the world
 DOPPLER_BINS = 32
-RUNS, OCCLUSIONS, GRADES, QUADRANTS = 10, 4, 3, 4  # classes of a look at a track; see visibility.py
+RUNS, OCCLUSIONS, QUADRANTS = 10, 4, 4  # classes of a look at a track; see visibility.py
 BEARINGS = 512  # of the shadows that tracks cast
 LAGS = 64  # messages over which a part of a sweep may come round again
 
@@ -69,7 +70,7 @@ TRACK = record(
     ("first_count", "f4"),  # how much its first detections counted as clutter
     ("persistence", "f4"),  # of its class
     ("covered_length", "f4"),  # m that its box must have to cover its withheld pieces
-    ("clear_hits", "f4"),  # where no echo would be, less those where one would
+    ("clear_hits", "f4"),  # that count against its being a multipath ghost
     ("occlusions", "i4"),  # at its last misses, two bits each
     *BOX_FIELDS,
     *CLASS_FIELDS,
@@ -96,7 +97,6 @@ TRACK = record(
 POLAR_MAP = record(("total", "f8"), ("rings", "f8", RINGS), ("cells", "f4", RINGS * SECTORS))
 PATCH = record(i4="key", f4="count since split_at")  # the last two are in looks
 WEIGHT = record(f4="value information")  # of a logistic regression
-MOMENTS = record(f8="count mean square range range_square product")
 
 # What is learnt of one sensor.
 MEMORY = record(
@@ -188,6 +188,14 @@ PAIR = record(
     ("detection", "i8"),
 )
 
+# A spatial index of the first `rows` tracks, for single detections. Whatever moves tracks' rows sets that to 0.
+NEARBY = record(
+    ("index", INDEX),
+    ("wide", "i4", MAX_TRACKS),  # the rows that are left out of it
+    i8="rows wide_count bits_u bits_v",
+    f8="until radius per_u per_v",
+)
+
 # One record holds them all, so that kernels hand each other a single pointer; an array is seven words.
 TABLES = record(
     ("settings", SETTINGS),
@@ -199,6 +207,7 @@ TABLES = record(
     ("memories", MEMORY, MAX_SENSORS),
     ("scene", SCENE),
     ("tracks", TRACK, MAX_TRACKS),
+    ("blank_track", TRACK),
     ("states", MATRIX),  # the filter's rows lie elsewhere, as their size depends on its settings
     ("detections", DETECTION, MAX_DETECTIONS),
     ("views", VIEW, MAX_TRACKS),
@@ -207,6 +216,7 @@ TABLES = record(
     ("pairs", PAIR, MAX_TRACKS * MAX_CANDIDATES),
     ("shadows", "f4", (3, BEARINGS)),  # m; see occlusion.py and multipath.py
     ("spatial", INDEX),
+    ("nearby", NEARBY),
     ("edges", EDGE, 2 * MAX_SENSORS * MAX_POLYGONS * MAX_CORNERS),
     ("owners", "i8", MAX_DETECTIONS),  # for each row of a scan, the serial of the track that took it, or -1
     ("drawn", TRACK_ROW, MAX_TRACKS),  # the picture

@@ -1,7 +1,7 @@
 import numpy as np
 
+from fusiond.engine.copier import SMALL, Copier
 from fusiond.sim import Scene
-from fusiond.tracking.copier import SMALL, Copier
 from tests.tracking.world import follow, states
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fusiond.jit import Record, inline, kernel
 from fusiond.models.measurement import can_place
-from fusiond.tracking import clutter, existence, exits, gating, visibility
+from fusiond.tracking import clutter, existence, exits, gating, refutation, visibility
 from fusiond.tracking.association import likeliest
 from fusiond.tracking.tables import LAGS, Tables
 
@@ -90,17 +90,16 @@ def _charge_misses(filter: Any, tables: Tables, sensor: Record) -> None:
         if not track.swept & bit and track.born <= memory.swept_at and not existence.is_lost(track):
             existence.advance(filter, tables, row, memory.heard_at)
             gating.place(tables, sensor, view, row)
-            if view.in_view:
-                visibility.assess(sensor, memory, track, view)
-                visibility.note_miss(sensor, memory, track, view)
-                existence.weigh(track, view.seen, 0.0)
+            visibility.assess(sensor, memory, track, view)
+            visibility.note_miss(sensor, memory, track, view)
+            existence.weigh(track, view.seen * view.in_view, 0.0)
         track.swept &= ~bit
 
 
 @inline
 def _end(memory: Record) -> None:
     clutter.count_sweep(memory)
-    visibility.fade_coverage(memory)
+    refutation.fade(memory)
     exits.fade(memory)
 
 

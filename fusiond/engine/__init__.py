@@ -11,6 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fusiond.config import Config, ConfigError
+from fusiond.engine.copier import Copier, Copy
+from fusiond.engine.fusion import fuse, place_scan
+from fusiond.engine.identity import carry_ids
+from fusiond.engine.labels import SPARE, LabelBook
+from fusiond.engine.picture import draw
 from fusiond.filters import build_estimator
 from fusiond.jit import compiled
 from fusiond.messages import TRACK_ROW, Labels, Scan
@@ -19,12 +24,7 @@ from fusiond.models.frames import AT_ORIGIN, NO_SHIFT, Placement, Shift
 from fusiond.models.records import assign
 from fusiond.sensors.description import Edge, describe_sensor
 from fusiond.sensors.records import SENSOR
-from fusiond.tracking.copier import Copier, Copy
 from fusiond.tracking.existence import slow_coast
-from fusiond.tracking.fusion import fuse, place_scan
-from fusiond.tracking.identity import carry_ids
-from fusiond.tracking.labels import SPARE, LabelBook
-from fusiond.tracking.picture import draw
 from fusiond.tracking.tables import MEMORY, SCENE, TABLES, TRACK
 
 _NO_SCAN = (0.0, 0, 0, 0, 0, False, b"")
@@ -128,6 +128,7 @@ class Engine:
         """Forgets the tracks and all times; what was learnt of the sensors stays."""
         assign(self._tables["scene"], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
         assign(self.memories, sweeps=0, open_messages=0)
+        self._tables["nearby"]["rows"] = 0
         self.shift(NO_SHIFT)
 
     def save(self) -> Snapshot:
@@ -149,13 +150,14 @@ class Engine:
         first_new_serial = _read_counts(snapshot[0])[1]
         if self._labels.by_serial:  # later serials may now go to other objects
             self._labels.keep([serial for serial in self._labels.by_serial if serial < first_new_serial])
+        self._tables["nearby"]["rows"] = 0
         t = replay()
         self._carry_ids(self._block, np.frombuffer(before, TRACK), first_new_serial, t)
 
     def draw(
         self, newest: float, t: float
     ) -> tuple[bytes, dict[str, NDArray[np.float64]], tuple[Labels, ...]]:
-        """The tracks published at `newest`, carried to t: TRACK_ROW records, the filter's own fields, labels."""
+        """The tracks published at `newest`, carried to t: TRACK_ROW records, extra fields and labels."""
         drawn = self._draw(self._block, newest, t, True)
         extras = {}
         for name, where in self._estimator.published:

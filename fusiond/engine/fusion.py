@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from fusiond.engine import sweeps
+from fusiond.engine.identity import name_confirmed
 from fusiond.jit import Table
 from fusiond.models.frames import Placement
 from fusiond.models.measurement import can_place
 from fusiond.sensors.reading import read
 from fusiond.sensors.view import aim, as_published
-from fusiond.tracking import background, step, sweeps
-from fusiond.tracking.identity import name_confirmed
+from fusiond.tracking import background, step
 from fusiond.tracking.single import follow_one
 
 Packed = tuple[float, int, int, int, int, bool, bytes]  # a Scan without its labels

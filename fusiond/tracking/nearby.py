@@ -1,0 +1,97 @@
+"""Which tracks a message may bear on: all of them, but for a single detection.
+
+For those, a large scene keeps a spatial index of its tracks, so that a sweep of them costs linear time.
+"""
+
+import math
+
+from fusiond.jit import Record, inline, kernel
+from fusiond.models import grid
+from fusiond.models.measurement import can_place
+from fusiond.sensors import interface
+from fusiond.tracking.existence import is_alive, is_lost
+from fusiond.tracking.tables import Tables
+
+GATE = 8.0  # deviations; a Student-t tail beyond them holds 0.06%
+FEWEST_INDEXED = 128  # tracks; fewer are as quickly walked through
+HORIZON = 0.25  # periods for which an index serves
+WIDE = 3.0  # times the mean radius: a vaguer track is listed apart, so that searches stay small
+
+
+@inline
+def _squared_radius(track: Record, dt: float) -> float:
+    variance = track.p00 + track.p11 + 2.0 * dt * dt * (track.p22 + track.p33) + track.scatter_along
+    return float(GATE * GATE * variance + 4.0 * track.length**2)
+
+
+@inline
+def _is_near(track: Record, detection: Record, allowance: float, t: float) -> bool:
+    dt = t - track.t
+    dx, dy = track.px + dt * track.vx - detection.x, track.py + dt * track.vy - detection.y
+    return bool(dx * dx + dy * dy < _squared_radius(track, dt) + allowance)
+
+
+@inline
+def _radius_until(track: Record, t: float, until: float) -> float:
+    return math.sqrt(_squared_radius(track, until - track.t)) + (until - t) * (abs(track.vx) + abs(track.vy))
+
+
+@kernel
+def _build(tables: Tables, t: float, until: float) -> None:
+    kept, total, count, mean = tables.nearby, tables.scene.tracks, 0, 0.0
+    for row in range(total):
+        mean += (
+            math.sqrt(_radius_until(tables.tracks[row], t, until)) / total
+        )  # roots, against a few huge ones
+    kept.rows, kept.until, kept.radius, kept.wide_count = total, until, 0.0, 0
+    for row in range(total):
+        track, point = tables.tracks[row], kept.index.loose[count]
+        radius = _radius_until(track, t, until)
+        if radius < WIDE * mean * mean:
+            point.u, point.v = track.px + (t - track.t) * track.vx, track.py + (t - track.t) * track.vy
+            point.index, kept.radius, count = row, max(kept.radius, radius), count + 1
+        else:
+            kept.wide[kept.wide_count], kept.wide_count = row, kept.wide_count + 1
+    cell = kept.radius + 1e-300 if count else 1.0
+    kept.per_u, kept.per_v, kept.bits_u, kept.bits_v, _ = grid.build(kept.index, count, cell, cell, 0)
+
+
+@inline
+def _offer(tables: Tables, count: int, row: int, allowance: float, t: float) -> int:
+    """Puts a track among the first `count` views if it is near. They stay in order, as older tracks go first."""
+    track, views, at = tables.tracks[row], tables.views, count
+    if allowance < math.inf and not _is_near(track, tables.detections[0], allowance, t):
+        return count
+    if not is_alive(track) or is_lost(track):
+        return count
+    while at and views[at - 1].row > row:
+        views[at].row, at = views[at - 1].row, at - 1
+    views[at].row = row
+    return count + 1
+
+
+@kernel
+def list_tracks(tables: Tables, sensor: Record, detections: int, t: float, whole: bool) -> int:
+    """Sets the `row` of as many views as it returns."""
+    kept, lone, total = tables.nearby, tables.detections[0], tables.scene.tracks
+    allowance, count, first, period = math.inf, 0, 0, tables.memories[sensor.slot].period
+    if not whole and detections == 1 and can_place(sensor) and not sensor.sweep_per_radian:
+        xx, _, yy = interface.position_noise(sensor, lone)
+        allowance = GATE * GATE * (xx + yy)
+    if allowance < math.inf and total >= FEWEST_INDEXED:
+        if not kept.rows or t > kept.until or (total - kept.rows) ** 2 > 16 * total:
+            _build(tables, t, t + HORIZON * (period or sensor.dwell_time))
+        cells, reach = (
+            grid.Grid(kept.per_u, kept.per_v, kept.bits_u, kept.bits_v, 0),
+            kept.radius + allowance**0.5,
+        )
+        found = grid.gather(kept.index, cells, lone.x, lone.y, reach, reach)
+        if found < grid.MAX_FOUND:
+            for n in range(found):
+                count = _offer(tables, count, kept.index.found[n] + 0, allowance, t)
+            for n in range(kept.wide_count):
+                count = _offer(tables, count, kept.wide[n] + 0, allowance, t)
+            first = kept.rows
+    for row in range(first, total):
+        count = _offer(tables, count, row, allowance, t)
+    return count
