@@ -7,7 +7,7 @@ import numpy as np
 from fusiond.detection.free_space import RANGE_NOISE
 from fusiond.detection.hits import HEAD_HEIGHT
 from fusiond.detection.projection import WIDEST_STEP, f32
-from fusiond.detection.tables import UNSEEN
+from fusiond.detection.tables import SPECK, UNSEEN
 from fusiond.jit import Record, Table, inline, kernel
 
 ANGLES = 16  # tried at a time: over a quarter turn, then about the best of those
@@ -83,7 +83,11 @@ def _is_cut(
             other = hits[n]
             if other.range > hit.range - RANGE_NOISE:
                 break
-            if other.parent != hit.parent and (rows == 1 or other.high > slope * other.range):
+            if (
+                other.parent != hit.parent
+                and other.layer != SPECK
+                and (rows == 1 or other.high > slope * other.range)
+            ):
                 return True
         if offset > beside:
             for row in range(hit.row, max(hit.row - 2 * WIDEST_STEP, -1), -1):

@@ -19,6 +19,7 @@ from fusiond.detection import (
     outlines,
     projection,
     segments,
+    specks,
 )
 from fusiond.detection.history import History
 from fusiond.detection.report import report
@@ -120,6 +121,8 @@ class Segmenter:
             run(background.learn_background, *history.background_lesson())
             run(background.mark_background, found, history.background)
         run(body.mark_body, found, self._rotation, history.body, history.odometer, flat)
+        if not flat:
+            run(specks.mark_specks, found, image, view)
         self._link(found, starts, history, tracks)
         table, members = self._list_segments(found, history)
         listed, earlier = (table, members, found), history.earlier(free_space.LAGS)

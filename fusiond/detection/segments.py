@@ -118,7 +118,7 @@ def list_segments(
             segment.structure, segment.background = cluster.structure, hit.layer == BACKGROUND
             segment.score = _score(cluster.returns, hit.range, view[0])
             wall = segment.background and segment.structure
-            segment.no_object = hit.layer == PLATFORM or segment.score < 0.0 or wall
+            segment.no_object = hit.layer >= PLATFORM or segment.score < 0.0 or wall
             count, used = count + 1, used + cluster.hits
         segment = segments[cluster.segment]
         members[segment.stop] = n

@@ -23,7 +23,7 @@ LEVEL = 1 << 15  # the height of the sensor itself
 NO_RETURN = 65534  # a beam went that way
 UNSEEN = 65535  # none is known to have
 
-FOREGROUND, BACKGROUND, PLATFORM = range(3)
+FOREGROUND, BACKGROUND, PLATFORM, SPECK = range(4)
 
 # The returns from obstacles in one column and ring. Hits are kept in that order.
 HIT = np.dtype(

@@ -89,6 +89,21 @@ def test_reflections_under_the_road_make_no_obstacles_of_it():
     assert not len(segmenter().cloud(np.vstack([road, mirrored]), 0.0, placement(), NO_TRACKS)["px"])
 
 
+def test_rain_gives_few_segments_and_hides_little_motion():
+    random, results = np.random.default_rng(0), []
+    for share in (0.0, 0.01):
+        finder, counts = segmenter(), np.zeros(2)
+        for t, _, where, points, _ in sweeps("32 beams on a car", np.arange(5, 8, 0.2)):
+            ranges = np.linalg.norm(points, axis=1)
+            drops = np.where(
+                random.random(len(points)) < share, 1 + random.exponential(5, len(points)), np.inf
+            )
+            found = finder.cloud(points * np.minimum(drops / ranges, 1)[:, None], t, where, NO_TRACKS)
+            counts += len(found["px"]), (found["motion"] > 1).sum()
+        results.append(counts)
+    assert results[1] == pytest.approx(results[0], rel=0.1)
+
+
 def test_the_cars_own_roof_is_left_out():
     finder, counts = segmenter(), []
     for t, _, where, points, bodies in sweeps("32 beams on a car", np.arange(4, 7, 0.1)):
