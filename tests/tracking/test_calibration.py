@@ -63,3 +63,21 @@ def test_a_scene_in_other_units_gives_the_same_errors(seed, metre, second):
     other = clear_mot(follow(scaled, settings_scaled(metre, second)), [*map(scale, objects)], 2 * metre)
     assert plain["mota"] > 0.85
     assert other["errors"] == pytest.approx(plain["errors"], rel=0.05)
+
+
+@pytest.mark.parametrize(("clutter", "detection_probability"), [(15, 0.9), (60, 0.7)])
+def test_of_tracks_with_existence_near_p_a_share_near_p_is_real(clutter, detection_probability):
+    config, published = {"tracker": {"confirm_existence": 0.2, "publish_existence": 0.2}}, []
+    for seed in range(4):
+        objects, messages = traffic(seed, 60, 20, clutter, detection_probability)
+        for frame in follow(messages, config)[30:]:
+            real = [complex(*state[:2]) for each in objects if (state := each(frame.t)) is not None]
+            places = frame.table["px"] + 1j * frame.table["py"]
+            is_real = abs(places[:, None] - real).min(axis=1, initial=np.inf) < 2
+            published += zip(frame.table["existence"], is_real, strict=True)
+    existence, is_real = np.transpose(published)
+    bands = np.digitize(existence, [0.45, 0.7, 0.9, 0.99])
+    claimed, found = (np.bincount(bands, column) / np.bincount(bands) for column in (existence, is_real))
+    assert np.bincount(bands).min() > 50
+    np.testing.assert_allclose(found, claimed, atol=0.15)
+    assert found[-1] > 0.97

@@ -41,6 +41,18 @@ def fused(centres, returns, duration, seed):
     return sorted(messages, key=lambda message: message["t"])
 
 
+@pytest.mark.parametrize("lidar", [True, False], ids=["fused", "alone"])
+@pytest.mark.parametrize("form", [list, singles])
+@pytest.mark.parametrize("offsets", [[(0, 0), (0.1, 0.1)], [(-1.8, 0), (0, 0.6), (1.8, -0.3)]])
+def test_several_returns_of_a_radar_make_one_track(seed, offsets, form, lidar):
+    car = line(-20, 12, 6, 0)
+    frames = follow(form(fused([car] * lidar, parts(car, offsets), 8, seed)), CARS)
+    followed = judge(frames, car, after=1.5)
+    assert ids(frames, after=1.5) == followed.ids
+    assert len(followed.ids) == 1
+    assert followed.position_rmse < 0.7
+
+
 def test_returns_from_anywhere_on_the_body_make_one_track(seed):
     car = line(-20, 12, 6, 0)
     frames = follow(fused([car], scattered(car, 4, seed), 8, seed), CARS)
@@ -77,6 +89,17 @@ def test_duplicates_merge_into_the_older_id(seed):
     frames = follow(observe([car, trailer], 10, seed=seed), CARS)
     assert ids([frame for frame in frames if 2 < frame.t < 3]) == {1, 2}
     assert ids(frames, after=8.5) == {1}
+
+
+@pytest.mark.parametrize("size", [1.0, 2.0, 4.0, 20.0])
+def test_one_outlier_neither_drags_nor_splits(seed, size):
+    car = line(5, 5, 3, 1)
+    messages = observe([car], 6, [Sensor("lidar", detection_probability=1.0)], seed)
+    messages[30]["py"][0] += size
+    frames = follow(messages)
+    assert ids(frames) == {1}
+    assert judge(frames[29:35], car).worst < 0.35
+    assert judge(frames, car).coverage == 1
 
 
 @pytest.mark.parametrize("sensors", [BOTH, LIDAR])

@@ -9,6 +9,7 @@ from fusiond import Tracker
 from fusiond.config import parse_config, presets
 from tests.tracking.world import (
     LIDAR,
+    MOVING,
     Sensor,
     clear_mot,
     driving,
@@ -17,6 +18,7 @@ from tests.tracking.world import (
     judge,
     line,
     observe,
+    tracks_per_frame,
     without,
 )
 
@@ -83,6 +85,27 @@ def test_folded_doppler_that_is_declared_is_used(seed, limit):
     assert clear_mot(frames, cars, after=0.5)["velocity_rmse"] <= 1.2
 
 
+@pytest.mark.parametrize("speed", [4.0, 15.0])
+def test_compensated_doppler_helps_if_declared_and_does_no_harm_if_not(seed, speed):
+    cars = line(90, 4), line(30, -3, speed + 2), line(140, 8, -8)
+    messages = observe(cars, 4, [RADAR], seed, driving(speed), pose_period=0.05)
+    compensated = [
+        m | {"rho_dot": m["rho_dot"] + speed * np.cos(m["phi"])} if "phi" in m else m for m in messages
+    ]
+
+    def scores(messages, **settings):
+        return clear_mot(
+            follow(messages, {"sensors": MOVING | {"radar": FORWARD | settings}}), cars, after=0.5
+        )
+
+    declared, undeclared = scores(compensated, rho_dot_compensated=True), scores(compensated)
+    plain, none = scores(messages), scores(without(messages, "rho_dot"))
+    assert declared["mota"] >= plain["mota"] - 0.01 > 0.9
+    assert declared["velocity_rmse"] < 1.1 * plain["velocity_rmse"]
+    assert undeclared["mota"] >= none["mota"] - 0.03
+    assert undeclared["velocity_rmse"] < none["velocity_rmse"] + 0.5
+
+
 @pytest.mark.parametrize("parts", [2, 5, 12])
 def test_messages_that_hold_part_of_a_sweep(seed, parts):
     objects = [line(-25, 5, 5, 0), line(30, -5, -5, 0), line(9, -9, 0, 1.4), line(7, 13), line(-16, -12)]
@@ -123,6 +146,37 @@ def test_a_slow_sensor(seed, period, speed):
     objects = [line(30, 12 * max(period, 10) * n, speed * (n % 2), 0) for n in range(6)]
     lidar = Sensor("lidar", period=period, detection_probability=1.0)
     assert clear_mot(follow(observe(objects, 60 * period, [lidar], seed)), objects, cutoff=5)["mota"] >= 0.93
+
+
+@pytest.mark.parametrize(("room", "echoes"), [(6.0, 2), (14.0, 4), (14.0, 12)])
+def test_a_radar_indoors_fills_no_room_with_tracks(seed, room, echoes):
+    random, messages = np.random.default_rng(seed), []
+    for t in np.arange(0, 30, 0.1).tolist():
+        count = random.poisson(echoes)
+        returns = random.uniform(1, room, count), random.uniform(-1, 1, count), random.normal(0, 0.5, count)
+        messages.append({"sensor": "lidar", "t": t, "px": [], "py": []})
+        messages.append(
+            {"sensor": "radar", "t": t + 0.04, **dict(zip(("rho", "phi", "rho_dot"), returns, strict=True))}
+        )
+    assert tracks_per_frame(follow(messages, LIDAR_AND_RADAR), after=0) <= 0.05
+
+
+@pytest.mark.parametrize("returns", [100, 300])
+@pytest.mark.parametrize("fixed", [True, False], ids=["fixed", "rustling"])
+def test_an_object_that_passes_a_hedge_stays_tracked(seed, returns, fixed):
+    random, walker = np.random.default_rng(seed), line(-16, 6, 3, 0)
+
+    def leaf():
+        return np.array([random.uniform(-8, 8), random.uniform(10, 11), 0, 0])
+
+    hedge = [line(*leaf()) if fixed else lambda t: leaf() for _ in range(returns)]
+    followed = judge(
+        follow(observe([walker, *hedge], 10, [Sensor("lidar", detection_probability=1)], seed)),
+        walker,
+        within=1,
+    )
+    assert followed.coverage > 0.98
+    assert len(followed.ids) == 1
 
 
 @pytest.mark.parametrize("distance", [15.0, 40.0])
