@@ -1,7 +1,7 @@
 """Whether a track is of a real object. Hits prove only that something keeps causing detections.
 
-Successive scores of one object are far from independent, so a track's confidence is their running mean and not
-their sum.
+Successive scores of one object are far from independent, so a track's confidence is their running mean,
+not their sum.
 """
 
 import math

@@ -9,7 +9,7 @@ from fusiond.tracking.tables import Tables
 # The existence at which a track is retired, chosen on the simulated traffic:
 FLOOR_SHARE, MAX_FLOOR = 0.03, 2e-3  # of its first existence, so that it outlives one miss but not two
 FLOOR_GROWTH, TOP_FLOOR = 2.5, 0.05  # at each hit: what gains nothing from its hits is living off clutter
-ESTABLISHED_EXISTENCE = 0.995  # that tracks in clutter seldom reach
+ESTABLISHED_EXISTENCE = 0.9999  # that tracks in clutter seldom reach
 
 
 @inline

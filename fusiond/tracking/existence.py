@@ -14,7 +14,7 @@ COAST_SWEEPS = 2.5  # a slow sensor's tracks coast for this many of its sweeps
 LEAST_SWEEPS_LIVED = 30.0  # on average
 MOST_REAL_DEMANDED = 0.9  # below every sensor's prior
 LONGEST_PERIOD = 10.0  # times `max_coast`
-PRIOR_DEATHS = 2.0  # that `mean_lifetime` is worth
+PRIOR_DEATHS = 4.0  # that `mean_lifetime` is worth
 REMEMBERED_DEATHS = 200.0
 
 

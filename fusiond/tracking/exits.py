@@ -10,9 +10,9 @@ from fusiond.sensors.records import SECTORS
 INSIDE, NEAR_EDGE, PAST_EDGE, PAST_ALL = range(4)  # the last is further than it has seen on any bearing
 # Chosen on the crowd and the simulated traffic:
 MARGIN = 0.08  # of the range
-LOOKS_AHEAD = 1.0  # periods
+LOOKS_AHEAD = 0.5  # periods
 EDGE_KEPT = 0.9998  # each sweep, so that one stray track does not fix the edge for ever
-PRIOR_CHANCE, PRIOR_LOOKS = 0.004, 10.0
+PRIOR_CHANCE, PRIOR_LOOKS = 0.004, 3.0
 REMEMBERED_LOOKS = 1000.0
 
 

@@ -76,8 +76,9 @@ def use_leftovers(
                 if not taken:
                     parts.absorb(filter, tables, host, sensor, detection)
                 if track.established and (taken or sensor.resolves or track.scatter_along > 0.0):
-                    memory.associated += detection.returns * (not taken)
-                    continue
+                    share = parts.own_share(tables, sensor, track, detection)
+                    memory.associated += share * detection.returns * (not taken)
+                    detection.accounted += share * (1.0 - detection.accounted)
             elif detection.birth > 0.0:
                 existence = (1.0 - detection.explained) * detection.birth
                 row = start_track(filter, tables, sensor, detection, t, existence)

@@ -47,7 +47,7 @@ def estimate_at(track: Record, settings: Record, t: float) -> tuple[Vector, Matr
 
 @kernel
 def separation(a: Record, b: Record, tables: Tables, t: float) -> tuple[float, float, float]:
-    """Squared distances between two tracks: in the size of one object, and in position and velocity errors."""
+    """Squared distances between two tracks: in one object's size, and in position and velocity errors."""
     (xa, A), (xb, B) = estimate_at(a, tables.settings, t), estimate_at(b, tables.settings, t)
     d = add_scaled(xa, xb, -1.0)
     xx, xy, yy = A[0][0] + B[0][0], A[0][1] + B[0][1], A[1][1] + B[1][1]
@@ -141,50 +141,63 @@ def _join(filter: Any, tables: Tables, row: int, junior: Record) -> None:
     senior.swept |= junior.swept
 
 
+@inline
+def _are_in_sight(a: Record, b: Record, slack: float) -> bool:
+    """A hidden track's wide covariance must not swallow the neighbour that hides it."""
+    return bool(0.5 * max(a.p00 + a.p11, b.p00 + b.p11) < slack * IN_SIGHT * max(a.precision, b.precision))
+
+
+@inline
+def _has_taken_over(senior: Record, junior: Record) -> bool:
+    """Whether a young track gets the detections that the older one has just stopped getting."""
+    young = junior.hits <= YOUNG_HITS and junior.born > senior.confirmed_at
+    starved = senior.missed and junior.last_seen > senior.last_seen
+    return bool(young and starved and _are_in_sight(senior, junior, IN_SIGHT))
+
+
+@inline
+def _fold(filter: Any, tables: Tables, row: int, other: int) -> None:
+    """For two tracks that are on one body: merges them once they have been for long enough."""
+    senior, junior = tables.tracks[row], tables.tracks[other]
+    junior.close_checks += 2
+    if junior.close_checks > min(junior.hits // 4, MOST_CHECKS):
+        if junior.resolved_hits > senior.resolved_hits + 1 and senior.resolved_hits < RESOLVED_HITS:
+            _resume(tables, row, other)
+        else:
+            _join(filter, tables, row, junior)
+        junior.existence = 0.0
+
+
 @kernel
 def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: float) -> None:
-    tracks, senior = tables.tracks, tables.tracks[row]
-    in_sight, heir, nearest = senior.last_seen == t, -1, SAME_OBJECT
+    tracks, senior, heir, nearest = tables.tracks, tables.tracks[row], -1, SAME_OBJECT
     if senior.p00 + senior.p11 > 2.0 * (WIDEST_SEARCH * box.reach(senior)[0]) ** 2 + 10.0 * senior.precision:
         return
-    for k in range(tracks_near(tables, index, senior, t, 2.0 if in_sight else SAME_OBJECT)):
-        other = tables.spatial.found[k]
+    for k in range(tracks_near(tables, index, senior, t, 2.0 if senior.last_seen == t else SAME_OBJECT)):
+        other = tables.spatial.found[k] + 0
         junior = tracks[other]
         if (junior.confirmed_at, other) <= (senior.confirmed_at, row) or not is_alive(junior):
             continue
-        if interface.is_piece_of(senior, junior, t):
-            _resume(tables, row, other)
-            junior.existence = 0.0
-            continue
-        if interface.is_piece_of(junior, senior, t):
+        follows_piece = interface.is_piece_of(senior, junior, t)
+        if follows_piece or interface.is_piece_of(junior, senior, t):
+            if follows_piece:
+                _resume(tables, row, other)
             junior.existence = 0.0
             continue
         in_body, in_position, in_velocity = separation(senior, junior, tables, t)
-        if junior.confirmed_at > tables.scene.merged_at and _could_return_as(senior, junior):
-            if min(in_position, SAME_OBJECT * in_body) + in_velocity < nearest:
-                heir, nearest = other, min(in_position, SAME_OBJECT * in_body) + in_velocity
-            continue
-        if tables.classes[senior.class_number].pieces and in_velocity < SAME_VELOCITY:
-            pieces.check(tables, senior, junior)
-        starved = senior.missed and junior.last_seen > senior.last_seen and junior.hits <= YOUNG_HITS
-        if starved and in_body < 1.0 and in_position < SAME_OBJECT and junior.born > senior.confirmed_at:
-            heir, nearest = other, 0.0  # the newer track has taken its detections
-            continue
-        # A hidden track's wide covariance must not swallow the neighbour that hides it.
-        vaguest = 0.5 * max(senior.p00 + senior.p11, junior.p00 + junior.p11)
-        both_seen = vaguest < IN_SIGHT * max(senior.precision, junior.precision)
-        # A track that has just grown from an object's scattered returns may have any velocity.
-        same_velocity = in_velocity < SAME_VELOCITY or (
-            junior.confirmed_at > tables.scene.merged_at and senior.scatter_along > 0.0
-        )
-        if both_seen and same_velocity and in_body < 1.0 and senior.existence > 0.5:
-            junior.close_checks += 2
-            if junior.close_checks > min(junior.hits // 4, MOST_CHECKS):
-                if junior.resolved_hits > senior.resolved_hits + 1 and senior.resolved_hits < RESOLVED_HITS:
-                    _resume(tables, row, other)
-                else:
-                    _join(filter, tables, row, junior)
-                junior.existence = 0.0
+        new, alike = junior.confirmed_at > tables.scene.merged_at, in_velocity < SAME_VELOCITY
+        if in_body < 1.0 and in_position < SAME_OBJECT and _has_taken_over(senior, junior):
+            heir, nearest = other, 0.0
+        elif new and _could_return_as(senior, junior):
+            distance = min(in_position, SAME_OBJECT * in_body) + in_velocity
+            heir, nearest = other if distance < nearest else heir, min(distance, nearest)
+        else:
+            if alike and tables.classes[senior.class_number].pieces:
+                pieces.check(tables, senior, junior)
+            # A track that has just grown from an object's scattered returns may have any velocity.
+            alike |= new and senior.scatter_along > 0.0
+            if alike and in_body < 1.0 and senior.existence > 0.5 and _are_in_sight(senior, junior, 1.0):
+                _fold(filter, tables, row, other)
     if heir >= 0:
         _resume(tables, row, heir)
         tracks[heir].existence = 0.0

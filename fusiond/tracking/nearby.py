@@ -58,7 +58,7 @@ def _build(tables: Tables, t: float, until: float) -> None:
 
 @inline
 def _offer(tables: Tables, count: int, row: int, allowance: float, t: float) -> int:
-    """Puts a track among the first `count` views if it is near. They stay in order, as older tracks go first."""
+    """Puts a track among the first `count` views if it is near. They stay in order of age."""
     track, views, at = tables.tracks[row], tables.views, count
     if allowance < math.inf and not _is_near(track, tables.detections[0], allowance, t):
         return count

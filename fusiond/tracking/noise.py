@@ -1,4 +1,4 @@
-"""What innovations say of a sensor's noise: the sums for its health, and how much larger it is than configured."""
+"""What innovations say of a sensor's noise: the sums for its health, and how far it exceeds its `std`."""
 
 import math
 

@@ -14,12 +14,13 @@ from fusiond.tracking.tables import Tables
 RETURNS_GAIN = 0.15  # of the running number of extra returns
 HABITUAL = 0.25  # extra returns a sweep, above which they are the object's and no passing clutter
 CHANCE_MARGIN = 3.0  # times the mean number of those
+LEAST_SCATTER = 0.5  # of the noise's variance
 SCATTER_GAIN = 0.1
 SCATTER_REACH = 3.0  # the square of an evenly filled body's half length, over the variance of its returns
 PRIOR_SCATTER = 0.07  # that variance over the square of the class's reach, until returns say more
 MAX_FUSED_RETURNS = 4  # a sweep; more would add cost and false certainty
 HEADWAY = 1.5  # lengths of its class, at that class's speed
-DOPPLER_GATE = 4.0  # deviations
+DOPPLER_GATE, DOUBLE_GATE = 4.0, 2.0  # deviations
 
 
 @inline
@@ -75,7 +76,8 @@ def note_first_return(sensor: Record, track: Record, detection: Record) -> None:
         return
     track.fused_returns, track.sweep_returns = 0, detection.returns
     track.extra_returns = track.extra_returns * (1.0 - RETURNS_GAIN) if track.extra_returns > 1e-3 else 0.0
-    if sensor.scatters or track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection):
+    habitual = track.extra_returns > 0.4 * HABITUAL + _by_chance(track, detection)
+    if sensor.scatters or (habitual and track.scatter_along > LEAST_SCATTER * detection.noise0):
         if track.scatter_along > 0.0:
             _note_scatter(sensor, track, detection)
     else:
@@ -97,9 +99,8 @@ def covers(tables: Tables, sensor: Record, track: Record, detection: Record) -> 
     if sensor.resolves:
         return interface.is_part(sensor, detection, track)
     xx, xy, yy = outline(tables, track, 0.0)
-    if track.scatter_along > 0.0 or box.is_sized(
-        track
-    ):  # until then a noisy detection is likelier a neighbour's
+    # Until an object is known to be large, a noisy detection beside it is likelier a neighbour's.
+    if track.scatter_along > 0.0 or box.is_sized(track):
         blur = interface.position_noise(sensor, detection)
         xx, xy, yy = xx + 2.0 * blur[0], xy + 2.0 * blur[1], yy + 2.0 * blur[2]
     if not plane_distance(detection.x - track.px, detection.y - track.py, xx, xy, yy) < 1.0:
@@ -114,6 +115,25 @@ def covers(tables: Tables, sensor: Record, track: Record, detection: Record) -> 
     )
 
 
+@inline
+def own_share(tables: Tables, sensor: Record, track: Record, detection: Record) -> float:
+    """Of the further returns on a track, the share that is its object's and not clutter that fell there."""
+    if sensor.resolves or sensor.scatters:
+        return 1.0
+    xx, xy, yy = outline(tables, track, 0.0)
+    density = detection.background / interface.area_per_unit(sensor, detection)
+    habit = max(track.extra_returns, HABITUAL)
+    return float(habit / (habit + density * math.pi * math.sqrt(max(xx * yy - xy * xy, 0.0))))
+
+
+@inline
+def _is_a_double(sensor: Record, track: Record, detection: Record) -> bool:
+    """Whether a further return is the first one again, give or take noise, and so shows no extent."""
+    xx, xy, yy = interface.position_noise(sensor, detection)
+    distance = plane_distance(detection.x - track.px, detection.y - track.py, xx, xy, yy)
+    return bool(not track.scatter_along and distance < DOUBLE_GATE**2)
+
+
 @kernel
 def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Record) -> None:
     """Takes a further return. Once they are a habit each is fused, which centres the track among them."""
@@ -121,12 +141,13 @@ def absorb(filter: Any, tables: Tables, row: int, sensor: Record, detection: Rec
     first_is_wanting = track.t - track.last_seen >= sensor.dwell_time  # so this may be an outlier instead
     if sensor.resolves or first_is_wanting or track.fused_returns >= MAX_FUSED_RETURNS or detection.still:
         return
-    if not _moves_with(sensor, track, detection):
+    if not _moves_with(sensor, track, detection) or _is_a_double(sensor, track, detection):
         return
     track.fused_returns += 1
     confidence.nudge(track, interface.further_evidence(sensor, track, detection))
     track.sweep_returns += detection.returns
-    track.extra_returns += RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
+    share = own_share(tables, sensor, track, detection)
+    track.extra_returns += share * RETURNS_GAIN * (2.0 if track.hits <= 3 else 1.0)
     if track.scatter_along == 0.0 and track.extra_returns > HABITUAL + _by_chance(track, detection):
         assume_scatter(track)
         dx, dy = detection.x - track.px, detection.y - track.py

@@ -55,7 +55,9 @@ def vet(
 ) -> Measurement:
     """The pair's range rate with the weight that it may have. Also learns how often they are wrong."""
     track, detection = tables.tracks[view.row], tables.detections[pair.detection]
-    memory, wrong = tables.memories[sensor.slot], 1.0 - pair.doppler_right
+    # Neither folding nor compensation changes a range rate of 0, so they excuse no still track.
+    excusable = 1.0 if sensor.vx or sensor.vy or sensor.scatters else track.moving
+    memory, wrong = tables.memories[sensor.slot], excusable * (1.0 - pair.doppler_right)
     fault, speed = doppler_fault(sensor, memory, track), tables.classes[track.class_number].speed
     checked = can_check(sensor, detection, view.s22, fault, speed)
     if checked and not detection.still:

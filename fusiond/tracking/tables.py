@@ -188,7 +188,7 @@ PAIR = record(
     ("detection", "i8"),
 )
 
-# A spatial index of the first `rows` tracks, for single detections. Whatever moves tracks' rows sets that to 0.
+# A spatial index of the first `rows` tracks, for single detections. Moving any row sets that to 0.
 NEARBY = record(
     ("index", INDEX),
     ("wide", "i4", MAX_TRACKS),  # the rows that are left out of it

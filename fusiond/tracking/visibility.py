@@ -1,8 +1,8 @@
 """The probability that a sensor detects a track, and what a hit or a miss teaches.
 
 It is a logistic regression on the track's range, occlusion, confidence and run of misses, learnt for each
-sensor as it goes. A miss is learnt from only once the object is known to have been there, so that objects that
-leave do not pass for ones that are hard to see.
+sensor as it goes. A miss is learnt from only once the object is known to have been there, so that objects
+that leave do not pass for ones that are hard to see.
 """
 
 import math
