@@ -51,7 +51,7 @@ class _Stack:
 
 def smooth(frames: Iterable[TrackFrame], config: Config) -> Iterator[TrackFrame]:
     """The same frames, in which each track's state and covariance also draw on its later estimates."""
-    smoother = build_smoother(config.filter)
+    smoother = build_smoother(config.filter, config.tracker.single_object)
     with TemporaryFile() as first_file, TemporaryFile() as second_file:
         filtered, smoothed = _Stack(first_file), _Stack(second_file)
         for _, epoch in groupby(frames, attrgetter("epoch")):

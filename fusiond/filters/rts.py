@@ -9,20 +9,22 @@ from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, 
 from fusiond.models.motion import AccelerationNoise, coast
 
 MANOEUVRE_TIME = 0.4  # s; turns an acceleration's variance into the white noise that stands in for it
+WANDER = 3.0
 
 
 class Smoother(NamedTuple):
     noise: AccelerationNoise
     exact: bool  # the filter had this very model
+    wander: float = 0.0  # 1/s: variance that a still track's position gains, over that which it has
 
 
-def build_smoother(config: FilterConfig) -> Smoother:
+def build_smoother(config: FilterConfig, single_object: bool = True) -> Smoother:
     """What a richer model explained as a manoeuvre must pass for noise here, or corners would be cut."""
-    noise = acceleration_noise(config)
+    noise, wander = acceleration_noise(config), 0.0 if single_object else WANDER
     if config.kind != "imm" and config.motion == "constant_velocity":
-        return Smoother(noise, True)
+        return Smoother(noise, True, wander)
     density = max(noise.density, MANOEUVRE_TIME * config.acceleration.std**2)
-    return Smoother(noise._replace(density=density), False)
+    return Smoother(noise._replace(density=density), False, wander)
 
 
 @inline
@@ -42,6 +44,17 @@ def _gain_row(root: Matrix, p: Vector, dt: float) -> Vector:
     return back_substitute(root, whiten(root, (p[0] + dt * p[2], p[1] + dt * p[3], p[2], p[3])))
 
 
+@inline
+def _with_wander(P: Matrix, variance: float) -> Matrix:
+    """A track that is taken to stand still has no velocity to explain creeping, so its position wanders."""
+    return (
+        add_scaled(P[0], (1.0, 0.0, 0.0, 0.0), variance),
+        add_scaled(P[1], (0.0, 1.0, 0.0, 0.0), variance),
+        P[2],
+        P[3],
+    )
+
+
 def smooth_backwards(rows: Table, t: Table, successors: Table, smoother: Smoother) -> None:
     """Smooths TRACK_ROW records in place. `successors` holds the index of each track's next row, or -1."""
     for n in range(len(rows) - 1, -1, -1):
@@ -51,6 +64,7 @@ def smooth_backwards(rows: Table, t: Table, successors: Table, smoother: Smoothe
         x, P = _read(row)
         later_x, later_P = _read(rows[successors[n]])
         ahead_x, ahead_P = coast(x, P, smoother.noise, dt)
+        ahead_P = _with_wander(ahead_P, smoother.wander * (1.0 - row.moving) * dt * 0.5 * (P[0][0] + P[1][1]))
         root = cholesky(ahead_P)
         C = (
             _gain_row(root, P[0], dt),
