@@ -10,8 +10,8 @@ BLIND_SHARE = 0.01  # glass, matt black, or hidden by something that has no trac
 
 # Chosen on the even KITTI and nuScenes scenes:
 MISS_GAIN = 0.03  # see interface.miss_gain
-SIZE_ERROR = 0.2  # deviation of the relative difference between a box's sides and its track's
-OTHER_SIZE = 0.02  # share of boxes that have nothing to do with their object's size
+SIZE_ERROR = 0.12  # deviation of the relative difference between a box's sides and its track's
+OTHER_SIZE = 0.005  # share of boxes that have nothing to do with their object's size
 OTHER_CLASS = 0.1  # likelihood of a class that the track has not been given, against one that it has
 OTHER_HEADING, FLIPPED = 0.1, 0.3  # likelihoods of a box turned by a right angle, and by two
 DOUBLE_GATE = 1.0  # deviations, beyond a body, within which a second point is a double of the first
