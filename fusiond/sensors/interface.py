@@ -73,7 +73,7 @@ def search_reach(sensor: Record, track: Record) -> float:
     """How far from a track's centre, noise apart, detections may bear on it."""
     centred = sensor.resolves and sensor.reports == OBJECTS and not lidar.follows_returns(track)
     along, across = box.core(track) if centred else box.reach(track)
-    return max(along, across) * 1.5 + 2.0 * track.scatter_along**0.5
+    return float(max(along, across) * 1.5 + 2.0 * track.scatter_along**0.5)
 
 
 @inline

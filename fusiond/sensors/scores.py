@@ -17,7 +17,7 @@ SLOPE = 6.0  # log odds for each deviation of the scores above the neutral one
 MOST_CONFIDENCE, LEAST_CONFIDENCE = 14.0, -5.0
 CLUTTER_SLOPE = 0.9  # log odds against being passing clutter, for each of confidence
 NEUTRAL_SHARE = 0.75  # of the way from the false scores to where they meet the tracked ones
-RANGE_SHARE = 0.4  # of the fall of tracked scores with range, that the neutral score follows
+RANGE_SHARE = 0.3  # of the fall of tracked scores with range, that the neutral score follows
 MOST_FALL = 0.3  # deviations of the scores
 SCORES_TO_TRUST = 10.0
 

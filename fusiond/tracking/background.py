@@ -14,6 +14,7 @@ from fusiond.sensors.reading import read
 from fusiond.sensors.records import SECTORS
 from fusiond.sensors.view import cell_of, excluded, in_view
 from fusiond.tracking import clutter, multipath, population
+from fusiond.tracking.existence import least_persistence
 from fusiond.tracking.parts import DOPPLER_GATE
 from fusiond.tracking.tables import Tables
 
@@ -80,7 +81,8 @@ def _new_density(tables: Tables, sensor: Record, memory: Record, detection: Reco
         tables.scene,
         tables.classes[tables.settings.default_class],
     )
-    leave_rate = max(scene.leave_rate, 1.0 / tables.settings.mean_lifetime) / usual.persistence
+    persistence = max(usual.persistence, least_persistence(tables, memory))
+    leave_rate = max(scene.leave_rate, 1.0 / tables.settings.mean_lifetime) / persistence
     births = (scene.confirmed + USUAL_POPULATION) * min(leave_rate * memory.period, 1.0)
     prior = births * memory.all_rings[ring] / memory.all_count + 1e-300
     in_ring = clutter.shrunk(memory.births.rings[ring], memory.looks, prior, BIRTH_SHAPE)

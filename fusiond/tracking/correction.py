@@ -32,6 +32,7 @@ from fusiond.tracking.tables import Tables
 
 LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
 SURE_UPDATE = 0.9  # and one above which the innovation is learnt from
+VAGUE = 100.0  # times a detection's variance: ten deviations
 
 
 @kernel
@@ -85,6 +86,12 @@ def _take(
 
 
 @inline
+def _is_vague(track: Record, view: Record, detection: Record) -> bool:
+    """Whether a tentative track's prediction is so wide that no one Gaussian can hold both it and a fix."""
+    return bool(view.s00 > VAGUE * detection.noise0 and not existence.is_confirmed(track))
+
+
+@inline
 def _account(track: Record, sensor: Record, detection: Record, probability: float) -> None:
     """A young track may be living off clutter, so its detections count as that until it is established."""
     accounted = probability * (1.0 if track.established else track.existence)
@@ -115,6 +122,8 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
             continue
         # The probability of the detection given that the object exists.
         weight = min(pairs[best].probability / track.existence, 1.0)
+        if hit and weight > 0.5 and _is_vague(track, view, tables.detections[pairs[best].detection]):
+            weight = 1.0
         if weight > LEAST_UPDATE:
             _update(filter, tables, sensor, view, pairs[best], weight)
         if hit:

@@ -40,11 +40,15 @@ def passes(existence: float, real: float, threshold: float) -> bool:
 
 
 @inline
-def set_persistence(tables: Tables, track: Record, memory: Record) -> None:
+def least_persistence(tables: Tables, memory: Record) -> float:
     """Whatever a slow sensor is there to follow stays for a good many of its sweeps."""
+    return float(LEAST_SWEEPS_LIVED * memory.period / tables.settings.mean_lifetime)
+
+
+@inline
+def set_persistence(tables: Tables, track: Record, memory: Record) -> None:
     own = tables.classes[track.class_number].persistence
-    slow = LEAST_SWEEPS_LIVED * memory.period / tables.settings.mean_lifetime
-    track.persistence = max(own if track.established else min(own, 1.0), slow)
+    track.persistence = max(own if track.established else min(own, 1.0), least_persistence(tables, memory))
 
 
 @inline

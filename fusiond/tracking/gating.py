@@ -12,11 +12,12 @@ from fusiond.sensors import interface
 from fusiond.sensors.view import cell_of, delay_at, excluded, in_view, polar
 from fusiond.tracking import nearby, occlusion, parts, population, visibility
 from fusiond.tracking.existence import advance, is_confirmed
-from fusiond.tracking.likelihood import doppler_fault, likelihood
+from fusiond.tracking.likelihood import distance_of, doppler_fault, innovation, likelihood
 from fusiond.tracking.nearby import GATE
 from fusiond.tracking.tables import MAX_CANDIDATES, Tables
 
 TENTATIVE_GATE = 6.0  # deviations; a Student-t tail beyond them holds 0.3%
+SINGLE_GATE = 5.0  # for a part of a sweep, where the track's own detection may be yet to come
 SURE = 0.9  # a track less likely to be real takes no returns of the still world, lest it live off them
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
@@ -111,6 +112,12 @@ def _is_on_another(tables: Tables, sensor: Record, detection: Record) -> bool:
     return bool(is_confirmed(host) and parts.covers(tables, sensor, host, detection))
 
 
+@inline
+def _is_an_outlier(tables: Tables, sensor: Record, view: Record, track: Record, detection: Record) -> bool:
+    far = distance_of(innovation(sensor, view, track, detection)) > SINGLE_GATE**2
+    return bool(far and not parts.covers(tables, sensor, track, detection))
+
+
 @kernel
 def find_candidates(
     tables: Tables, sensor: Record, index: grid.Grid, views: int, t: float, whole: bool
@@ -137,6 +144,8 @@ def find_candidates(
                 detection.host, detection.host_distance = n, distance / (track.length * track.width)
             ratio = odds * density / detection.background
             if taken or not ratio > LEAST_WEIGHT:
+                continue
+            if not whole and _is_an_outlier(tables, sensor, view, track, detection):
                 continue
             weight, slot = min(track.existence * ratio, MAX_WEIGHT), last
             heaviest = max(heaviest, weight)

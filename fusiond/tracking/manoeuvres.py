@@ -48,7 +48,9 @@ def note(tables: Tables, track: Record, drift: tuple[float, float], weight: floa
         census.log_agility = min(max(learnt, -LOG_RANGE), LOG_RANGE)
     track.drift_x += weight * GAIN * (drift[0] - track.drift_x)
     track.drift_y += weight * GAIN * (drift[1] - track.drift_y)
-    return float(min(max(agreement / (GAIN * LONGEST * LONGEST), 0.0), 1.0))
+    return float(
+        min(max(agreement / (GAIN * LONGEST * LONGEST), 0.0), 1.0) ** 2
+    )  # a little agreement comes by chance
 
 
 @inline

@@ -21,6 +21,7 @@ SPEED_TOLERANCE = 0.06  # of the class's speed, between the parts of one object
 RESOLVED_HITS = 3  # by a sensor that resolves objects, after which a track is an object of its own
 MOST_CHECKS = 8  # for which two old tracks must stay together; objects that pass close have a past apart
 YOUNG_HITS = 10  # up to which a track may be one that has taken over an older one's detections
+TOGETHER = 2.0  # half lengths between their first detections
 IN_SIGHT = 3.0  # times the variance after a hit
 SIZE_RATIO = 1.6  # beyond which a lost track and a new one are different objects
 WIDEST_SEARCH = 2.5  # lengths, as the deviation of a lost track's position
@@ -156,11 +157,22 @@ def _has_taken_over(senior: Record, junior: Record) -> bool:
 
 
 @inline
+def _began_together(senior: Record, junior: Record) -> bool:
+    """Whether two tracks that no sensor has resolved started on one body, and so have no past apart."""
+    if senior.resolved_hits or junior.resolved_hits or abs(senior.hits - junior.hits) > YOUNG_HITS:
+        return False
+    later = junior.born - senior.born
+    dx = senior.first_x + later * senior.vx - junior.first_x
+    dy = senior.first_y + later * senior.vy - junior.first_y
+    return bool(dx * dx + dy * dy < (TOGETHER * box.reach(senior)[0]) ** 2)
+
+
+@inline
 def _fold(filter: Any, tables: Tables, row: int, other: int) -> None:
     """For two tracks that are on one body: merges them once they have been for long enough."""
     senior, junior = tables.tracks[row], tables.tracks[other]
     junior.close_checks += 2
-    if junior.close_checks > min(junior.hits // 4, MOST_CHECKS):
+    if junior.close_checks > min(junior.hits // 4, MOST_CHECKS) or _began_together(senior, junior):
         if junior.resolved_hits > senior.resolved_hits + 1 and senior.resolved_hits < RESOLVED_HITS:
             _resume(tables, row, other)
         else:

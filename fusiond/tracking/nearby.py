@@ -33,7 +33,8 @@ def _is_near(track: Record, detection: Record, allowance: float, t: float) -> bo
 
 @inline
 def _radius_until(track: Record, t: float, until: float) -> float:
-    return math.sqrt(_squared_radius(track, until - track.t)) + (until - t) * (abs(track.vx) + abs(track.vy))
+    travelled = (until - t) * (abs(track.vx) + abs(track.vy))
+    return float(math.sqrt(_squared_radius(track, until - track.t)) + travelled)
 
 
 @kernel

@@ -61,9 +61,10 @@ def fuse(
     inflation: float,
     rate: Measurement,
 ) -> None:
-    """`inflation` is of the position's noise. `rate` is the third column's value, variance and weight."""
+    """`inflation` is of the noise. `rate` is the third column's value, variance and weight."""
     track, sensor.delay = tables.tracks[row], detection.delay
     position_factor, rate_factor = interface.noise_factors(sensor, track)
+    rate_noise = inflation * rate[1]
     inflation, as_measured = position_factor * inflation, True
     if can_place(sensor):
         x, y, xx, xy, yy = interface.centre(sensor, detection, track)
@@ -71,7 +72,7 @@ def fuse(
         extent = interface.offset(sensor, detection, track)
         as_measured = extent[2] + extent[4] == 0.0 and (sensor.size < 3 or rate[2] > SURELY_RIGHT)
     if as_measured:
-        noise = inflation * detection.noise0, inflation * detection.noise1, detection.noise2
+        noise = inflation * detection.noise0, inflation * detection.noise1, rate_noise
         _apply(filter, tables, row, sensor, (detection.z0, detection.z1, rate[0]), noise, weight)
     else:  # the centre along the axes of its covariance, and then the speed along the beam
         c, s, along, across = principal_axes(xx, xy, yy)
@@ -82,7 +83,13 @@ def fuse(
             c, s = detection.beam_x, detection.beam_y
             look, z = _stand_in(tables, sensor, VELOCITY, 1, c, s), rate[0] + sensor.vx * c + sensor.vy * s
             _apply(
-                filter, tables, row, look, (z, 0.0, 0.0), (rate_factor * rate[1], 1.0, 1.0), weight * rate[2]
+                filter,
+                tables,
+                row,
+                look,
+                (z, 0.0, 0.0),
+                (rate_factor * rate_noise, 1.0, 1.0),
+                weight * rate[2],
             )
     if detection.vx == detection.vx:
         surprise = (detection.vx - track.vx) ** 2 + (detection.vy - track.vy) ** 2
