@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,26 @@ def test_commands_on_a_bag(data, tmp_path):
     output_of("sh", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{commands}', cwd=tmp_path)
     assert (tmp_path / "tracks.mcap").read_bytes().endswith(b"MCAP0\r\n")
     assert parse_config(text).sensors["roof"].frame == "velodyne"
+
+
+def test_the_recipe_for_ones_own_sensors(tmp_path):
+    """Word for word, on the default ports of a network of its own, as far as the lines that need root."""
+    (recipe,) = (text for text in examples("README.md", "sh") if "--record" in text)
+    script = f'ip link set lo up; PATH="{Path(sys.executable).parent}:$PATH"\n{recipe.partition("sudo")[0]}'
+    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
+    with subprocess.Popen(
+        [*isolated, "bash", "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ) as shell:
+        try:
+            shown = "".join(takewhile(lambda line: not line.startswith("Viewer: "), shell.stdout))
+            assert shell.poll() is None
+        finally:
+            shell.kill()
+    assert "received 350   fused 350" in shown
+    assert parse_config((tmp_path / "tuned.toml").read_text()).sensors["radar"].std.phi == pytest.approx(
+        0.01, rel=0.2
+    )
+    assert "tuned.toml /etc/fusiond/fusiond.toml" in recipe
 
 
 def test_the_configuration_example():
