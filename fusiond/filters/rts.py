@@ -9,7 +9,7 @@ from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, 
 from fusiond.models.motion import AccelerationNoise, coast
 
 MANOEUVRE_TIME = 0.4  # s; turns an acceleration's variance into the white noise that stands in for it
-WANDER = 3.0
+WANDER = 3.0  # 1/s; chosen on simulated objects that creep
 
 
 class Smoother(NamedTuple):

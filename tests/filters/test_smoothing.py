@@ -22,6 +22,13 @@ def gaussians(frames):
     return tracks
 
 
+def as_moving(frame):
+    """The textbook's model has no tracks that stand still."""
+    table = frame.table.copy()
+    table["moving"] = 1.0
+    return frame._replace(rows=table.tobytes())
+
+
 def rauch_tung_striebel(estimates, density):
     smoothed = [estimates[-1]]
     for t, x, P in estimates[-2::-1]:
@@ -38,7 +45,7 @@ def test_equals_the_textbook_smoother_however_the_frames_are_batched(monkeypatch
     monkeypatch.setattr(smoothing, "BATCH_BYTES", batch_bytes)
     scene = Scene(objects=8, duration=4.0, spacing=8.0, radar_delay=0.05, start=0.0)
     config = load_config(scene.config() | {"filter": {"accel_density": 2.0}})
-    frames = world.follow(scene.messages(), config)
+    frames = list(map(as_moving, world.follow(scene.messages(), config)))
     frames += [frame._replace(epoch=2) for frame in frames[:30]]  # the same ids, for other objects
     smoothed = list(smoothing.smooth(frames, config))
     assert [frame[:3] for frame in smoothed] == [frame[:3] for frame in frames]
