@@ -17,7 +17,8 @@ Record: TypeAlias = Any  # one row of a structured array, whose fields a kernel 
 Table: TypeAlias = Any  # an array that a kernel indexes
 
 # Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+# No fastmath: with fused multiply-adds, freshly compiled code rounds otherwise than the same from the cache.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 _loaded: dict[tuple[Any, ...], Any] = {}
 
