@@ -86,10 +86,13 @@ class Checker:
         best = max(_deviations(gain[HELD_OUT]) for gain in (surprise, errors + distances))
         if self._truth:
             return bool(errors.sum() >= 0 and errors[HELD_OUT].sum() >= (0 if best > SIGNIFICANT else 1))
-        if best <= SIGNIFICANT or _deviations(errors[HELD_OUT]) < -HARMLESS:
+        if _deviations(errors[HELD_OUT]) < -HARMLESS:
             return False
         if any(it.key[2:3] == ("std",) and it.new > WIDER * it.old for it in change):
-            return _deviations(errors) > -HARMLESS
+            # The tracker learns wider noise by itself, so most of this gain comes before the held-out part.
+            return max(best, _deviations(surprise)) > SIGNIFICANT and _deviations(errors) > -HARMLESS
+        if best <= SIGNIFICANT:
+            return False
         # The errors are a stand-in, to which a track on a recurring false detection is a gain.
         is_geometry = any(
             it.key[2:3] in (("mount",), ("time_offset",), ("mirrored",), ("phi_unit",)) for it in change
