@@ -22,8 +22,8 @@ def gaussians(frames):
     return tracks
 
 
-def as_moving(frame):
-    """The textbook's model has no tracks that stand still."""
+def all_moving(frame):
+    """The textbook knows no tracks that stand still."""
     table = frame.table.copy()
     table["moving"] = 1.0
     return frame._replace(rows=table.tobytes())
@@ -45,7 +45,7 @@ def test_equals_the_textbook_smoother_however_the_frames_are_batched(monkeypatch
     monkeypatch.setattr(smoothing, "BATCH_BYTES", batch_bytes)
     scene = Scene(objects=8, duration=4.0, spacing=8.0, radar_delay=0.05, start=0.0)
     config = load_config(scene.config() | {"filter": {"accel_density": 2.0}})
-    frames = list(map(as_moving, world.follow(scene.messages(), config)))
+    frames = [*map(all_moving, world.follow(scene.messages(), config))]
     frames += [frame._replace(epoch=2) for frame in frames[:30]]  # the same ids, for other objects
     smoothed = list(smoothing.smooth(frames, config))
     assert [frame[:3] for frame in smoothed] == [frame[:3] for frame in frames]
@@ -71,3 +71,11 @@ def test_helps_each_model_and_claims_no_more_than_it_has(tmp_path, settings):
     )
     np.testing.assert_array_less(smoothed["rmse"], 0.8 * np.array(filtered["rmse"]))
     assert smoothed["nees"] < 4.5
+
+
+@pytest.mark.parametrize("speed", [0.0, 0.12])
+def test_helps_an_object_that_creeps_too_slowly_to_count_as_moving(speed):
+    creeping = world.line(18.0, 50.0, 0.0, -speed)
+    frames = world.follow(world.observe([creeping], 30.0))
+    smoothed = list(smoothing.smooth(frames, load_config()))
+    assert world.judge(smoothed, creeping).position_rmse < world.judge(frames, creeping).position_rmse
