@@ -1,6 +1,6 @@
 """Which tracks a message may bear on: all of them, but for a single detection.
 
-For those, a large scene keeps a spatial index of its tracks, so that a sweep of them costs linear time.
+For those, a large scene keeps a spatial index of its tracks, so that most are never looked at.
 """
 
 import math
