@@ -1,7 +1,6 @@
 """Reads the daemon's MCAP recordings: one file, or a folder of rotated ones."""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from fusiond.files.recording_format import (
     MAGIC,
     Damage,
     Header,
+    in_number_order,
     read_header,
     read_records,
 )
@@ -100,7 +100,7 @@ def read_recording(
 def list_runs(path: Path, warn: Warn = _ignore) -> list[Run]:
     """The runs in a file or folder, oldest first. `warn` is told of the files that belong to none."""
     runs: dict[str, Run] = {}
-    for file in sorted(path.glob("*.mcap"), key=_in_number_order) if path.is_dir() else [path]:
+    for file in sorted(path.glob("*.mcap"), key=in_number_order) if path.is_dir() else [path]:
         if header := _header(file):
             name = header.get("run", "")
             runs.setdefault(name, Run(name, [])).files.append(file)
@@ -131,10 +131,6 @@ def _choose(path: Path, runs: list[Run], choice: RunChoice, warn: Warn) -> list[
 def _has_input(run: Run) -> bool:
     reader = _Reader(_ignore)
     return any(not isinstance(record, Start | Reload) for file in run.files for record in reader.read(file))
-
-
-def _in_number_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def _header(file: Path) -> Header:

@@ -1,8 +1,10 @@
 """What the writer and the readers of the daemon's MCAP files share. It is quick to import."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 FORMAT = "1"
@@ -93,3 +95,8 @@ def _unpack_chunk(chunk: Any, topics: dict[int, int]) -> list[Record]:
 def _note_channel(channel: Any, topics: dict[int, int]) -> None:
     if channel.topic in TOPICS:
         topics[channel.id] = TOPICS.index(channel.topic)
+
+
+def in_number_order(path: Path) -> str:
+    """A key that sorts the files of a recording or bag by their numbers, 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)

@@ -187,6 +187,14 @@ def motion_noise(motion: Motion, dt: float, kept: float, agility: float = 1.0) -
     elif motion.kind == ACCELERATE:  # white jerk, integrated
         va, pa = first * dt * (1 / 2), first * dt * dt * (1 / 6)
         pp, pv, vv = pp + pa * dt * dt * (3 / 10), pv + pa * dt * (3 / 4), vv + 2.0 * pa
+    return on_both_axes(pp, pv, pa, vv, va, first, second)
+
+
+@inline
+def on_both_axes(
+    pp: float, pv: float, pa: float, vv: float, va: float, first: float, second: float
+) -> Covariance:
+    """One axis's covariance for both. `first` and `second` are the variances of the last two states."""
     return (
         (pp, 0.0, pv, 0.0, pa, 0.0),
         (0.0, pp, 0.0, pv, 0.0, pa),

@@ -6,6 +6,7 @@ import numpy as np
 
 from fusiond.filters.kalman import decorrelate, diagonal, distance, innovation
 from fusiond.jit import Table, inline
+from fusiond.models.manoeuvre import on_both_axes
 from fusiond.models.measurement import LOOK
 from fusiond.models.motion import AccelerationNoise, process_noise
 from fusiond.models.wide import (
@@ -53,18 +54,6 @@ def _each_moved(P: Covariance, dt: float, fade: float) -> Covariance:
 
 
 @inline
-def _on_both_axes(pp: float, pv: float, pa: float, vv: float, va: float, aa: float) -> Covariance:
-    return (
-        (pp, 0.0, pv, 0.0, pa, 0.0),
-        (0.0, pp, 0.0, pv, 0.0, pa),
-        (pv, 0.0, vv, 0.0, va, 0.0),
-        (0.0, pv, 0.0, vv, 0.0, va),
-        (pa, 0.0, va, 0.0, aa, 0.0),
-        (0.0, pa, 0.0, va, 0.0, aa),
-    )
-
-
-@inline
 def _predict(
     x: State, P: Covariance, motion: AccelerationNoise, jerk: float, dt: float
 ) -> tuple[State, Covariance]:
@@ -74,7 +63,8 @@ def _predict(
     p, _, v, _, a, _ = _moved((0.0, 0.0, 0.0, 0.0, 1.0, 0.0), dt / 2, half_fade)
     pp, pv, vv = process_noise(motion, dt)
     ip, iv = impulse * p, impulse * v
-    Q = _on_both_axes(pp + ip * p, pv + ip * v, ip * a, vv + iv * v, iv * a, impulse * a * a)
+    aa = impulse * a * a
+    Q = on_both_axes(pp + ip * p, pv + ip * v, ip * a, vv + iv * v, iv * a, aa, aa)
     return _moved(x, dt, fade), add_matrix(_each_moved(transpose(_each_moved(P, dt, fade)), dt, fade), Q, 1.0)
 
 
@@ -91,7 +81,8 @@ def filter_chains(
 
     With a `limit`, decides anew where chains start: at each one's first step, and at a distance above it.
     """
-    first_P = _on_both_axes(FIRST_VARIANCE, 0.0, 0.0, FIRST_VARIANCE, 0.0, jerk * MANOEUVRE_TIME / 2)
+    first_aa = jerk * MANOEUVRE_TIME / 2
+    first_P = on_both_axes(FIRST_VARIANCE, 0.0, 0.0, FIRST_VARIANCE, 0.0, first_aa, first_aa)
     x, P, t, chain, age = ZERO, first_P, 0.0, -1, 0
     for n in order:
         step = steps[n]

@@ -45,7 +45,7 @@ def bag_files(path: Location) -> list[Path]:
     files = {file for file in path.iterdir() if _STORAGE_NAME.fullmatch(file.name) and file.is_file()}
     # Playing a compressed bag leaves its decompressed files beside it.
     distinct = [file for file in files if file.with_suffix("") not in files]
-    return sorted(distinct, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
+    return sorted(distinct, key=recording_format.in_number_order)
 
 
 def _is_recording(head: bytes) -> bool:
