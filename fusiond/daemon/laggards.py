@@ -18,15 +18,25 @@ from fusiond.daemon.logs import Throttle
 
 MAX_BYTES = 64 << 20  # for all consumers together
 CHECK_BYTES = 1 << 20  # published between two checks
+SEND_BUFFER = 4 << 20  # the most that Linux gives a connection by default (tcp_wmem)
 _RESET = struct.pack("ii", 1, 0)  # SO_LINGER of zero: closing frees the kernel's buffer too
 
 
 @dataclass(slots=True)
-class _Lag:
-    """What has been published since a connection last had room."""
+class Lag:
+    """An estimate of the bytes that ZeroMQ holds for one connection."""
 
     total: int = 0
-    largest: int = 0
+    largest: int = 0  # message among them
+
+    def note(self, published: int, largest: int, has_room: bool) -> None:
+        self.largest = max(self.largest if self.total else 0, largest)
+        if has_room:
+            # A stalled connection too has room at times, until ZeroMQ's thread fills it again. So room shows
+            # only that it has taken a buffer's worth, and the messages that were on their way.
+            self.total = max(self.total - SEND_BUFFER - 2 * self.largest, 0)
+        else:
+            self.total += published
 
 
 class Laggards:
@@ -34,11 +44,11 @@ class Laggards:
         self.cut_off = 0
         self._socket, self._gate, self._queue, self._throttle = socket, gate, queue, Throttle()
         self._monitor = gate.monitor(socket, zmq.EVENT_ACCEPTED)
-        self._lags: dict[int, _Lag] = {}  # by file descriptor
+        self._lags: dict[int, Lag] = {}  # by file descriptor
 
     def note_arrivals(self) -> None:
         for _, descriptor, _ in events_of(self._monitor):
-            self._lags[descriptor] = _Lag()
+            self._lags[descriptor] = Lag()
 
     def check(self, published: int, largest: int) -> None:
         """Takes the bytes published since the last check, and the largest message among them."""
@@ -49,12 +59,11 @@ class Laggards:
         with_room = dict(poller.poll(0))  # or closed
         waiting = {}
         for descriptor, lag in self._lags.items():
-            if descriptor in with_room:
-                lag.total = lag.largest = 0
-            else:
-                lag.total, lag.largest = lag.total + published, max(lag.largest, largest)
+            lag.note(published, largest, descriptor in with_room)
+            lag.total = min(lag.total, (self._queue + 1) * lag.largest)
+            if descriptor not in with_room:
                 # The message that is on its way is no lag, however large.
-                waiting[descriptor] = min(lag.total - lag.largest, self._queue * lag.largest)
+                waiting[descriptor] = max(lag.total - lag.largest, 0)
         while sum(waiting.values()) > MAX_BYTES:
             worst = max(waiting, key=waiting.__getitem__)
             del waiting[worst], self._lags[worst]

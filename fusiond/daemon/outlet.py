@@ -86,12 +86,12 @@ class Outlet:
             self._send(request, data)
 
     def _send(self, topic: bytes, data: bytes) -> None:
+        if self._unchecked >= CHECK_BYTES:  # not after sending, when a large message fills any connection
+            self.laggards.check(self._unchecked, self._largest)
+            self._unchecked = self._largest = 0
         _send(self._socket, topic, _SNDMORE)
         _send(self._socket, data)
         size = len(data)
         self._unchecked += size
         if size > self._largest:
             self._largest = size
-        if self._unchecked >= CHECK_BYTES:
-            self.laggards.check(self._unchecked, self._largest)
-            self._unchecked = self._largest = 0

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import zmq
 
+from fusiond.daemon.laggards import CHECK_BYTES, Lag
 from tests.processes import Daemon
 
 HEADER = msgspec.msgpack.Decoder(
@@ -62,3 +63,20 @@ def test_stalled_consumers_cost_a_bounded_memory_and_nobody_else_a_picture(tcp):
         assert daemon.logs("consumer cut off")
         while not stalled[0].poll(50) or HEADER.decode(stalled[0].recv_multipart()[1]).t <= t:
             publish(1)  # until the first is back, by itself
+
+
+def test_a_moment_of_room_does_not_clear_a_long_lag_but_lasting_room_does():
+    lag = Lag()
+    for check in range(40):
+        lag.note(CHECK_BYTES, 250_000, has_room=check == 30)
+    assert lag.total > 32 * CHECK_BYTES
+    for _ in range(10):
+        lag.note(CHECK_BYTES, 250_000, has_room=True)
+    assert lag.total == 0
+
+
+def test_a_consumer_that_keeps_up_with_pictures_larger_than_its_buffer_gains_no_lag():
+    lag, size = Lag(), 10 * CHECK_BYTES
+    for check in range(300):  # two topics, of which the second finds the connection full
+        lag.note(size, size, has_room=check % 2 == 0)
+        assert lag.total <= size
