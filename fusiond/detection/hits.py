@@ -1,6 +1,7 @@
 """Thins the returns from obstacles to one hit for each column and ring."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -8,10 +9,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from fusiond.detection.ground import CLEARANCE, FLOOR, GROUND, cell_of, metres
 from fusiond.detection.projection import BEARINGS, column_of, f32, range_of, ring_of, row_of, u32, u64, z_of
 from fusiond.detection.tables import FOREGROUND, PER_METRE, RINGS, SCAN_COLUMNS, UNSEEN
-from fusiond.jit import Record, Table, inline
+from fusiond.jit import Record, Table, inline, prefetch
 
 HEAD_HEIGHT = 2.0  # m; what lies only above this is a branch, a sign or a ceiling
 TALLEST = 4.5  # m; road vehicles are built to pass under this
+AHEAD = 32  # returns by which a bin is fetched before it is needed
 WORDS = RINGS // 64  # of the bits that say which of a column's bins are filled
 
 # All zero when empty, so that bins never used take no memory. Least values are kept as greatest complements.
@@ -44,8 +46,8 @@ def keep_obstacles(returns: Table, grid: Table) -> int:
 
 
 @inline
-def _bin_of(bins: Table, packed: int, columns: int) -> Record:
-    return bins[ring_of(packed) * u64(columns) + column_of(packed, columns)]
+def _bin_of(packed: int, columns: int) -> Any:
+    return ring_of(packed) * u64(columns) + column_of(packed, columns)
 
 
 @inline
@@ -61,13 +63,10 @@ def _fill(entry: Record, packed: int, filled: Table, columns: int) -> None:
 
 
 def fill_bins(returns: Table, bins: Table, filled: Table) -> None:
-    columns, half = len(bins) // RINGS, u64(len(returns) // 2)
-    for n in range(half):  # two halves side by side, so that one's cache miss hides the other's
-        a, b = returns[n], returns[n + half]
-        _fill(_bin_of(bins, a, columns), a, filled, columns)
-        _fill(_bin_of(bins, b, columns), b, filled, columns)
-    if len(returns) & 1:
-        _fill(_bin_of(bins, returns[-1], columns), returns[-1], filled, columns)
+    columns = len(bins) // RINGS
+    for n, packed in enumerate(returns):
+        prefetch(bins, _bin_of(returns[u64(min(n + AHEAD, len(returns) - 1))], columns))
+        _fill(bins[_bin_of(packed, columns)], packed, filled, columns)
 
 
 def list_hits(

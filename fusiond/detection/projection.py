@@ -22,7 +22,7 @@ from fusiond.detection.tables import (
     SCAN_COLUMNS,
     UNSEEN,
 )
-from fusiond.jit import Record, Table, inline
+from fusiond.jit import Record, Table, inline, prefetch
 
 # Without these casts numba widens every expression to 64 bits, and vectorises half as well.
 f32: Any = np.float32
@@ -134,6 +134,7 @@ def project_cloud(
             lower, upper = _halves(x, y, z, distance, row_at(distance, z))
             staged[n], staged[n + u64(BLOCK)] = lower if valid else u32(0), upper
         for n in range(count):
+            prefetch(values, (first + BLOCK + np.int64(n)) * stride)  # strided loads get none by themselves
             returns[kept] = packed = np.int64(staged[n + u64(BLOCK)]) << 32 | staged[n]
             kept += u64(((packed ^ last) & _PLACE != 0) & (u32(packed) != 0))
             last = packed

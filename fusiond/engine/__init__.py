@@ -126,7 +126,14 @@ class Engine:
 
     def clear(self) -> None:
         """Forgets the tracks and all times; what was learnt of the sensors stays."""
-        assign(self._tables["scene"], tracks=0, confirmed=0, retired_at=-math.inf, merged_at=-math.inf)
+        assign(
+            self._tables["scene"],
+            tracks=0,
+            confirmed=0,
+            unmerged=0,
+            retired_at=-math.inf,
+            merged_at=-math.inf,
+        )
         assign(self.memories, sweeps=0, open_messages=0)
         self._tables["nearby"]["rows"] = 0
         self.shift(NO_SHIFT)

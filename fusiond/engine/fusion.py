@@ -34,9 +34,10 @@ def fuse(filter: Any, block: Table, scan: Packed, pose: Placement, live: bool) -
             sweeps.begin(filter, tables, sensor, t)
         step.conclude(filter, tables, sensor, detections, views, index, t, whole)
     sweeps.note_message(memory, t, whole)
-    if live and scene.newly_confirmed:
-        name_confirmed(tables)
-    scene.newly_confirmed = 0
+    if scene.newly_confirmed and not scene.unmerged:
+        scene.newly_confirmed = 0
+        if live:
+            name_confirmed(tables)
 
 
 def place_scan(block: Table, scan: Packed, pose: Placement, out: Table) -> int:

@@ -4,7 +4,7 @@ from fusiond.jit import Record, Table, inline
 from fusiond.models.algebra import Matrix, Vector, atan2, dot, times, wrap
 from fusiond.sensors.view import as_published
 from fusiond.tracking import pieces
-from fusiond.tracking.existence import is_confirmed, is_current, passes, slow_coast, survival
+from fusiond.tracking.existence import is_current, passes, slow_coast, survival
 from fusiond.tracking.merging import estimate_at
 from fusiond.tracking.tables import Tables
 
@@ -21,8 +21,8 @@ def _existence(tables: Tables, track: Record, t: float) -> float:
 @inline
 def _is_fit(tables: Tables, track: Record, t: float) -> bool:
     settings = tables.settings
-    if not is_confirmed(track) or settings.single_object:
-        return is_confirmed(track)
+    if not track.id or settings.single_object:
+        return bool(track.id > 0)
     if pieces.is_withheld(track):
         return False
     variance = track.moving * 0.5 * (track.p00 + track.p11)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import overload
 
-from fusiond.jit import OPTIONS, Function, Record, Table, inline
+from fusiond.jit import KERNEL_OPTIONS, Function, Record, Table, inline
 from fusiond.messages import MAX_TRACKS
 from fusiond.models.algebra import Matrix, Vector, symmetric
 from fusiond.models.measurement import Measurement
@@ -74,7 +74,9 @@ def _choose_weighs_outliers(filter: Any) -> Callable[[Any], bool]:
     return (lambda filter: filter.dof > 0.0) if "dof" in filter.fields else (lambda filter: False)
 
 
-overload(weighs_outliers, jit_options={**OPTIONS, "forceinline": True}, strict=False)(_choose_weighs_outliers)
+overload(weighs_outliers, jit_options={**KERNEL_OPTIONS, "forceinline": True}, strict=False)(
+    _choose_weighs_outliers
+)
 
 
 def implements(
@@ -86,7 +88,7 @@ def implements(
         def choose(*types: Any) -> Function | None:
             return function if getattr(types[0], "instance_class", None) is filter_class else None
 
-        overload(operation, jit_options={**OPTIONS, "forceinline": forceinline}, strict=False)(choose)
+        overload(operation, jit_options={**KERNEL_OPTIONS, "forceinline": forceinline}, strict=False)(choose)
         return function
 
     return register

@@ -6,31 +6,47 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.core.typing.templates import infer_global
 
 from fusiond.jit.disk_cache import cache_root as cache_root
 from fusiond.jit.disk_cache import load_or_compile
+from fusiond.jit.linking import KernelCompiler, ProgramCompiler
+from fusiond.jit.memory import MATRIX as MATRIX
+from fusiond.jit.memory import float_at as float_at
+from fusiond.jit.memory import prefetch as prefetch
+from fusiond.jit.memory import row_of as row_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one row of a structured array, whose fields a kernel reads as attributes
 Table: TypeAlias = Any  # an array that a kernel indexes
 
 # Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
-# No fastmath: with fused multiply-adds, freshly compiled code rounds otherwise than the same from the cache.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+# Fused multiply-adds and reciprocals are allowed; the rest of fastmath would lose NaN and infinity.
+OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "arcp"},
+    "forceinline": False,
+    "no_cfunc_wrapper": True,
+}
+KERNEL_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": KernelCompiler}
 
 _loaded: dict[tuple[Any, ...], Any] = {}
 
 
-def kernel(function: Function) -> Function:
+_kernels: list[Any] = []  # numba refers to them only weakly
+
+
+def kernel(function: Function, **options: Any) -> Function:
     """Lets compiled code call `function`. Called from Python it stays plain Python."""
-    return cast(Function, register_jitable(**OPTIONS)(function))
+    _kernels.append(numba.njit(**KERNEL_OPTIONS | options)(function))
+    infer_global(function, numba.types.Dispatcher(_kernels[-1]))
+    return function
 
 
 def inline(function: Function) -> Function:
     """A `kernel` small or hot enough to be expanded at each call."""
-    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+    return kernel(function, forceinline=True)
 
 
 def allocating(function: Function) -> Function:
@@ -38,41 +54,7 @@ def allocating(function: Function) -> Function:
 
     It can call any other kernel that returns no array: those keep no count of references.
     """
-    return cast(Function, register_jitable(**OPTIONS | {"_nrt": True})(function))
-
-
-def _load_float(typing_context: Any, buffer: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(buffer)(context, builder, arguments[0])
-        if context.enable_boundscheck:
-            count = builder.sdiv(array.nitems, array.nitems.type(8))
-            cgutils.do_boundscheck(context, builder, arguments[1], count)
-        floats = builder.bitcast(array.data, context.get_value_type(numba.float64).as_pointer())
-        return builder.load(builder.gep(floats, [arguments[1]]), align=1)
-
-    return numba.float64(buffer, numba.intp), generate
-
-
-# The nth float64 of a bytes object, for compiled code: numpy's frombuffer needs numba's runtime.
-float_at: Callable[[bytes, int], float] = intrinsic(_load_float)
-
-
-def _make_row(typing_context: Any, matrix: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = context.get_value_type(numba.int64)
-        fields = builder.bitcast(arguments[0], word.as_pointer())
-        address, width = (builder.load(builder.gep(fields, [word(n)])) for n in range(2))
-        array = context.make_array(signature.return_type)(context, builder)
-        data = builder.gep(builder.inttoptr(address, array.data.type), [builder.mul(arguments[1], width)])
-        context.populate_array(array, data=data, shape=[width], strides=[word(8)], itemsize=8, meminfo=None)
-        return array._getvalue()
-
-    return numba.float64[::1](matrix, numba.int64), generate
-
-
-# A record's stand-in for a float64 matrix that its owner keeps alive, and one row of that matrix.
-MATRIX = np.dtype([("address", "i8"), ("width", "i8")], align=True)
-row_of: Callable[[Record, int], Table] = intrinsic(_make_row)
+    return kernel(function, _nrt=True)
 
 
 def compiled(
@@ -89,7 +71,7 @@ def compiled(
     signature = tuple(map(_type_of, examples))
     key = (function, signature, allocates)
     if key not in _loaded:
-        jit = numba.njit(no_cfunc_wrapper=True, **OPTIONS | {"_nrt": allocates})
+        jit = numba.njit(pipeline_class=ProgramCompiler, **OPTIONS | {"_nrt": allocates})
         announce, dispatcher = on_compile or (lambda: None), jit(function)
         try:
             load_or_compile(dispatcher, signature, announce)

@@ -6,20 +6,30 @@ The degrees of freedom are the usual few, chosen so that the powers are whole an
 import math
 
 from fusiond.jit import inline
+from fusiond.models.algebra import Ellipse
 
 PLANE_DOF, LINE_DOF = 6.0, 5.0
 _LINE_PEAK = 8 / (3 * math.pi * math.sqrt(5))
 
 
 @inline
-def plane_density(distance: float, determinant: float) -> float:
-    """At this squared Mahalanobis distance, in two dimensions."""
-    base = 1.0 + distance * (1 / PLANE_DOF)
-    squared = base * base
-    return (1 / math.tau) / (squared * squared * math.sqrt(determinant))
+def _determinant(S: Ellipse) -> float:
+    return max(S[0] * S[2] - S[1] * S[1], 1e-12 * S[0] * S[2])
+
+
+@inline
+def plane_falloff(x: float, y: float, S: Ellipse) -> float:
+    """The density at (x, y) over that at the centre: (1 + d^2 / 6)^-4, with one division."""
+    scale = PLANE_DOF * _determinant(S)
+    return (scale / (scale + abs(S[2] * x * x - 2.0 * S[1] * x * y + S[0] * y * y))) ** 4
+
+
+@inline
+def plane_density(x: float, y: float, S: Ellipse) -> float:
+    return plane_falloff(x, y, S) * ((1 / math.tau) / math.sqrt(_determinant(S)))
 
 
 @inline
 def line_density(error: float, variance: float) -> float:
-    base = 1.0 + error * error / (LINE_DOF * variance)
-    return _LINE_PEAK / (base * base * base * math.sqrt(variance))
+    scale = LINE_DOF * variance
+    return (scale / (scale + error * error)) ** 3 * (_LINE_PEAK / math.sqrt(variance))

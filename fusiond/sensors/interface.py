@@ -44,7 +44,7 @@ def area_per_unit(sensor: Record, detection: Record) -> float:
     """What turns a density per square metre into one per unit of the first two columns."""
     if sensor.kind == CUSTOM:
         return float(1.0 / sensor.span)
-    return 1.0 if sensor.kind == LIDAR else float(max(detection.range, sensor.noise0**0.5))
+    return 1.0 if sensor.kind == LIDAR else float(max(detection.range, math.sqrt(sensor.noise0)))
 
 
 @inline
@@ -73,7 +73,7 @@ def search_reach(sensor: Record, track: Record) -> float:
     """How far from a track's centre, noise apart, detections may bear on it."""
     centred = sensor.resolves and sensor.reports == OBJECTS and not lidar.follows_returns(track)
     along, across = box.core(track) if centred else box.reach(track)
-    return float(max(along, across) * 1.5 + 2.0 * track.scatter_along**0.5)
+    return float(max(along, across) * 1.5 + 2.0 * math.sqrt(track.scatter_along))
 
 
 @inline
@@ -161,7 +161,7 @@ def is_part(sensor: Record, detection: Record, track: Record) -> bool:
         return outline.is_part(detection, track)
     along, across = box.in_box_axes(track, detection.x - track.px, detection.y - track.py)
     half_length, half_width = box.core(track)
-    slack = 0.0 if box.is_sized(track) else lidar.DOUBLE_GATE * (detection.noise0 + detection.noise1) ** 0.5
+    slack = 0.0 if box.is_sized(track) else lidar.DOUBLE_GATE * math.sqrt(detection.noise0 + detection.noise1)
     return bool((along / (half_length + slack)) ** 2 + (across / (half_width + slack)) ** 2 < 1.0)
 
 

@@ -16,6 +16,8 @@ LINK_ALONG, LINK_ACROSS = (
     2.0,
 )  # the beam, in widths of the default class: returns so close are one object's
 LINK_DOPPLER = 5.0  # deviations
+# Among more neighbours than the first, one search serves all returns within the second share of a link.
+DENSE, ALIKE = 32, 0.35
 MOST_MOTION_RATIO = 100.0  # for one cluster, which may be a passer-by's or a ghost's
 OUTRANKED_POSITION, OUTRANKED_RATE = 20.0, 2.0  # on their variances, as their errors repeat from scan to scan
 # A cluster's score is the logarithm of its number of returns. Ghosts have few, and come and go.
@@ -41,7 +43,7 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, width: f
     movers = 0
     for n in range(count):
         detection = detections[n]
-        detection.host = n
+        detection.host, detection.candidacies = n, 0  # for now: whether a neighbour has searched for it
         gate = STILL_GATE * STILL_GATE * detection.doppler_variance
         detection.still = sensor.has_doppler and detection.doppler**2 < gate
         if not detection.still:
@@ -52,15 +54,23 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, width: f
     for mover in range(movers):
         n = index.loose[mover].index
         a = detections[n]
+        if a.candidacies:
+            continue
         along, across = (
             (LINK_ALONG * width) ** 2 + a.noise0,
             (LINK_ACROSS * width) ** 2 + a.range**2 * a.noise1,
         )
         xx, xy, yy = along_axes(a.beam_x, a.beam_y, along, across)
-        for k in range(grid.gather(index, cells, a.x, a.y, math.sqrt(xx), math.sqrt(yy))):
+        found = grid.gather(index, cells, a.x, a.y, math.sqrt(xx), math.sqrt(yy))
+        for k in range(found):
             b = detections[index.found[k]]
             apart = doppler.unfold(sensor, a.doppler - b.doppler) ** 2 if sensor.has_doppler else 0.0
-            if apart <= LINK_DOPPLER**2 * a.noise2 and plane_distance(a.x - b.x, a.y - b.y, xx, xy, yy) < 1.0:
+            in_rate, in_place = (
+                apart / (LINK_DOPPLER**2 * a.noise2),
+                plane_distance(a.x - b.x, a.y - b.y, xx, xy, yy),
+            )
+            if in_rate <= 1.0 and in_place < 1.0:
+                b.candidacies |= found > DENSE and in_rate + in_place < ALIKE**2
                 first, second = _root(detections, n), _root(detections, index.found[k])
                 detections[max(first, second)].host = min(first, second)
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.messages import ATTRIBUTES
 from fusiond.models.algebra import atan2, wrap
@@ -62,7 +64,9 @@ def polar(sensor: Record, x: float, y: float) -> tuple[float, float]:
 @inline
 def cell_of(sensor: Record, distance: float, bearing: float) -> int:
     """The cell of the polar maps, whose rings each reach sqrt(2) times as far as the last."""
-    ring = int(min(2.0 * math.log2(max(distance * sensor.per_unit_range, 0.75)) + 1.0, RINGS - 1.0))
+    squared = np.float64((distance * sensor.per_unit_range) ** 2)
+    # The exponent's bits in place of math.log2, whose call costs 2% of a scan.
+    ring = min(max(int(squared.view(np.int64) >> 52 & 0x7FF) - 1022, 0), RINGS - 1)
     return ring * SECTORS + (math.floor(bearing * (SECTORS / math.tau)) & SECTORS - 1)
 
 

@@ -16,6 +16,8 @@ HISTORY_BYTES = 256 << 20  # past this the oldest history goes early
 SEGMENT_BYTES = 8 << 20  # of messages between two snapshots
 ENTRY_BYTES = 500  # Python's own cost of keeping a message
 SCAN_WORK = 32  # single detections that are as dear to replay as one scan, and worth a snapshot
+# While nothing is late, snapshots are seldom needed, and each costs a tenth of a scan.
+PUNCTUAL_WORK, PUNCTUAL_AFTER = 8 * SCAN_WORK, 32  # the second in snapshots since the last rewind
 PROMPT_REPLAY = 32  # longer replays wait until a picture is needed, so that a run of late messages shares one
 
 Key = tuple[float, int]
@@ -60,6 +62,7 @@ class Timeline:
         self._newest: Key = (-math.inf, 0)
         self._redo: list[Entry] = []  # to be fused again, from `_resume`
         self._resume: Snapshot | None = None
+        self._close_snapshots = 0  # still to be taken after each scan
 
     def add(self, scan: Scan, report: SensorReport) -> bool:
         """Fuses a scan at its place in time. Returns False if it has to wait for a pose."""
@@ -144,7 +147,7 @@ class Timeline:
 
     def _reopen(self, key: Key) -> None:
         """Takes back the segments that hold entries after `key`."""
-        segments = self._segments
+        segments, self._close_snapshots = self._segments, PUNCTUAL_AFTER
         while segments and segments[-1].entries[-1].key > key:
             segment = segments.pop()
             self._size -= segment.size + segment.snapshot_size
@@ -156,7 +159,8 @@ class Timeline:
         scan, segments = entry.scan, self._segments
         segment = segments[-1] if segments and not self._resume else None
         if not segment or (
-            segment.work >= SCAN_WORK and (scan[0] >= segment.due or segment.size > SEGMENT_BYTES)
+            segment.work >= (SCAN_WORK if self._close_snapshots else PUNCTUAL_WORK)
+            and (scan[0] >= segment.due or segment.size > SEGMENT_BYTES)
         ):
             segment = self._open_segment(scan[0])
         size = len(scan[6]) + ENTRY_BYTES
@@ -170,6 +174,7 @@ class Timeline:
 
     def _open_segment(self, t: float) -> Segment:
         self._expire(t)
+        self._close_snapshots -= self._close_snapshots > 0
         snapshot, self._resume = self._resume or self._engine.save(), None
         size = len(snapshot[0]) + len(snapshot[1]) + len(snapshot[2])
         spacing = self.max_lateness * (size / SNAPSHOT_BYTES if size < SNAPSHOT_BYTES else 1.0)

@@ -21,6 +21,7 @@ SINGLE_GATE = 5.0  # for a part of a sweep, where the track's own detection may 
 SURE = 0.9  # a track less likely to be real takes no returns of the still world, lest it live off them
 LEAST_WEIGHT = 1e-3  # against a miss, relative to the track's existence
 LEAST_SHARE = 3e-4  # of the track's heaviest weight
+BATCH = 32  # tracks
 MAX_WEIGHT = 1e12  # beyond this, sums of weights lose the small ones
 
 
@@ -35,7 +36,7 @@ def place(tables: Tables, sensor: Record, view: Record, row: int) -> None:
     )
 
 
-@kernel
+@inline
 def project(view: Record, track: Record, sensor: Record, noise0: float, noise1: float, extent: float) -> None:
     """h(x), H P H', and the box that holds both the object and its gate for detections as noisy as this."""
     x, P = read_gaussian(track)
@@ -63,14 +64,19 @@ def look_at_tracks(
     for n in range(detections):
         noise0 += tables.detections[n].noise0 / detections
         noise1 += tables.detections[n].noise1 / detections
-    for n in range(count):
-        view = tables.views[n]
-        row, track = view.row + 0, tables.tracks[view.row]
-        advance(filter, tables, row, t)
-        place(tables, sensor, view, row)
-        extent = interface.search_reach(sensor, track) + parts.headway(tables, track)
-        project(view, track, sensor, max(noise0, sensor.noise0), max(noise1, sensor.noise1), extent)
-        view.usual_variance = population.usual_spread(tables, track)
+    noise0, noise1 = max(noise0, sensor.noise0), max(noise1, sensor.noise1)
+    # Short loops let the processor work on several tracks at once, and a batch stays in its cache.
+    for first in range(0, count, BATCH):
+        batch = range(first, min(first + BATCH, count))
+        for n in batch:
+            advance(filter, tables, tables.views[n].row + 0, t)
+        for n in batch:
+            place(tables, sensor, tables.views[n], tables.views[n].row + 0)
+        for n in batch:
+            view, track = tables.views[n], tables.tracks[tables.views[n].row]
+            extent = interface.search_reach(sensor, track) + parts.headway(tables, track)
+            project(view, track, sensor, noise0, noise1, extent)
+            view.usual_variance = population.usual_spread(tables, track)
     if whole:
         occlusion.grade_views(tables, sensor, count)
     for n in range(count):

@@ -45,21 +45,13 @@ def innovation(sensor: Record, view: Record, track: Record, detection: Record) -
 
 
 @inline
-def _density(y0: float, y1: float, S: Ellipse) -> float:
-    determinant = max(S[0] * S[2] - S[1] * S[1], 1e-12 * S[0] * S[2])
-    return plane_density(
-        abs(S[2] * y0 * y0 - 2.0 * S[1] * y0 * y1 + S[0] * y1 * y1) / determinant, determinant
-    )
-
-
-@inline
 def _about_still(view: Record, y: Innovation, variance: float) -> float:
     """The density for an object that lies about the track's still position with this variance."""
     r00, r11 = (
         y.R[0] + variance * (view.h00**2 + view.h01**2),
         y.R[2] + variance * (view.h10**2 + view.h11**2),
     )
-    return _density(y.y0 - view.still0, y.y1 - view.still1, (r00, y.R[1], r11))
+    return plane_density(y.y0 - view.still0, y.y1 - view.still1, (r00, y.R[1], r11))
 
 
 @inline
@@ -85,7 +77,7 @@ def likelihood(
 ) -> tuple[float, float, float, float]:
     """The detection's density, and then what a PAIR keeps: `motion_ratio`, `usual` and `doppler_right`."""
     y, usual, right = innovation(sensor, view, track, detection), 0.0, 1.0
-    moving = still = _density(y.y0, y.y1, y.S) if sensor.size > 1 else line_density(y.y0, y.S[0])
+    moving = still = plane_density(y.y0, y.y1, y.S) if sensor.size > 1 else line_density(y.y0, y.S[0])
     if can_place(sensor):
         still = _about_still(view, y, track.still_variance)
         if view.usual_variance:

@@ -16,7 +16,7 @@ THRESHOLD = 4.0  # on that mean's squared length, which is chi-square with two d
 MOST_RAISED = 100.0
 # Chosen on the even scenes of all families:
 LEARNING_RATE = 0.01  # of a class's logarithmic noise, for each innovation
-LOG_RANGE = 2.5
+MOST_LEARNT = 12.0  # the factor, either way
 RATE_SHARE = 0.7  # of a range rate's innovation, beside that of the range
 
 
@@ -44,8 +44,9 @@ def note(tables: Tables, track: Record, drift: tuple[float, float], weight: floa
         tables.scene.census[track.class_number],
     )
     if learns:
-        learnt = census.log_agility + LEARNING_RATE * weight * track.moving * agreement
-        census.log_agility = min(max(learnt, -LOG_RANGE), LOG_RANGE)
+        step = LEARNING_RATE * weight * track.moving * agreement
+        learnt = (1.0 + census.agility) * (1.0 + step + 0.5 * step * step)  # exp(step)
+        census.agility = min(max(learnt, 1 / MOST_LEARNT), MOST_LEARNT) - 1.0
     track.drift_x += weight * GAIN * (drift[0] - track.drift_x)
     track.drift_y += weight * GAIN * (drift[1] - track.drift_y)
     return float(
@@ -55,10 +56,7 @@ def note(tables: Tables, track: Record, drift: tuple[float, float], weight: floa
 
 @inline
 def set_agility(tables: Tables, track: Record) -> None:
-    usual = tables.classes[track.class_number].agility * math.exp(
-        tables.scene.census[track.class_number].log_agility
-    )
-    if not tables.settings.adapts:
-        track.agility = tables.classes[track.class_number].agility
-        return
-    track.agility = usual * min(max(_strain(track) ** 2, 1.0), MOST_RAISED)
+    track.agility = tables.classes[track.class_number].agility
+    if tables.settings.adapts:
+        learnt = 1.0 + tables.scene.census[track.class_number].agility
+        track.agility *= learnt * min(max(_strain(track) ** 2, 1.0), MOST_RAISED)

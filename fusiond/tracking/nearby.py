@@ -15,6 +15,7 @@ from fusiond.tracking.tables import Tables
 GATE = 8.0  # deviations; a Student-t tail beyond them holds 0.06%
 FEWEST_INDEXED = 128  # tracks; fewer are as quickly walked through
 HORIZON = 0.25  # periods for which an index serves
+NEW_SHARE = 16  # times the tracks: the square of the new ones at which building costs less than listing
 WIDE = 3.0  # times the mean radius: a vaguer track is listed apart, so that searches stay small
 
 
@@ -32,29 +33,51 @@ def _is_near(track: Record, detection: Record, allowance: float, t: float) -> bo
 
 
 @inline
-def _radius_until(track: Record, t: float, until: float) -> float:
+def _encircle(tables: Tables, row: int, t: float) -> Record:
+    """The track's circle, which holds for as long as the index does."""
+    track, circle, until = tables.tracks[row], tables.nearby.circles[row], tables.nearby.until
     travelled = (until - t) * (abs(track.vx) + abs(track.vy))
-    return float(math.sqrt(_squared_radius(track, until - track.t)) + travelled)
+    circle.x, circle.y = track.px + (t - track.t) * track.vx, track.py + (t - track.t) * track.vy
+    circle.row, circle.radius = row, math.sqrt(_squared_radius(track, until - track.t)) + travelled
+    return circle
+
+
+@inline
+def _list_apart(kept: Record, circle: Record) -> None:
+    kept.loose[kept.loose_count] = circle
+    kept.loose_count += 1
 
 
 @kernel
 def _build(tables: Tables, t: float, until: float) -> None:
     kept, total, count, mean = tables.nearby, tables.scene.tracks, 0, 0.0
+    kept.rows, kept.until, kept.radius, kept.loose_count, kept.new_count = total, until, 0.0, 0, 0
     for row in range(total):
-        mean += (
-            math.sqrt(_radius_until(tables.tracks[row], t, until)) / total
-        )  # roots, against a few huge ones
-    kept.rows, kept.until, kept.radius, kept.wide_count = total, until, 0.0, 0
+        mean += math.sqrt(_encircle(tables, row, t).radius) / total  # roots, against a few huge ones
     for row in range(total):
-        track, point = tables.tracks[row], kept.index.loose[count]
-        radius = _radius_until(track, t, until)
-        if radius < WIDE * mean * mean:
-            point.u, point.v = track.px + (t - track.t) * track.vx, track.py + (t - track.t) * track.vy
-            point.index, kept.radius, count = row, max(kept.radius, radius), count + 1
+        circle, point = kept.circles[row], kept.index.loose[count]
+        if circle.radius < WIDE * mean * mean:
+            point.u, point.v, point.index = circle.x, circle.y, row
+            kept.radius, count = max(kept.radius, circle.radius), count + 1
         else:
-            kept.wide[kept.wide_count], kept.wide_count = row, kept.wide_count + 1
+            _list_apart(kept, circle)
     cell = kept.radius + 1e-300 if count else 1.0
     kept.per_u, kept.per_v, kept.bits_u, kept.bits_v, _ = grid.build(kept.index, count, cell, cell, 0)
+
+
+@inline
+def _bring_up_to_date(tables: Tables, sensor: Record, t: float) -> None:
+    kept, total = tables.nearby, tables.scene.tracks
+    if not kept.rows or t > kept.until or kept.new_count**2 > NEW_SHARE * total:
+        _build(tables, t, t + HORIZON * (tables.memories[sensor.slot].period or sensor.dwell_time))
+    for row in range(kept.rows, total):
+        _list_apart(kept, _encircle(tables, row, t))
+    kept.rows, kept.new_count = total, kept.new_count + total - kept.rows
+
+
+@inline
+def _reaches(circle: Record, x: float, y: float, margin: float) -> bool:
+    return not (circle.x - x) ** 2 + (circle.y - y) ** 2 > (circle.radius + margin) ** 2
 
 
 @inline
@@ -75,24 +98,23 @@ def _offer(tables: Tables, count: int, row: int, allowance: float, t: float) -> 
 def list_tracks(tables: Tables, sensor: Record, detections: int, t: float, whole: bool) -> int:
     """Sets the `row` of as many views as it returns."""
     kept, lone, total = tables.nearby, tables.detections[0], tables.scene.tracks
-    allowance, count, first, period = math.inf, 0, 0, tables.memories[sensor.slot].period
+    allowance, count = math.inf, 0
     if not whole and detections == 1 and can_place(sensor) and not sensor.sweep_per_radian:
         xx, _, yy = interface.position_noise(sensor, lone)
         allowance = GATE * GATE * (xx + yy)
     if allowance < math.inf and total >= FEWEST_INDEXED:
-        if not kept.rows or t > kept.until or (total - kept.rows) ** 2 > 16 * total:
-            _build(tables, t, t + HORIZON * (period or sensor.dwell_time))
-        cells, reach = (
-            grid.Grid(kept.per_u, kept.per_v, kept.bits_u, kept.bits_v, 0),
-            kept.radius + allowance**0.5,
-        )
-        found = grid.gather(kept.index, cells, lone.x, lone.y, reach, reach)
+        _bring_up_to_date(tables, sensor, t)
+        x, y, margin = lone.x, lone.y, math.sqrt(allowance)
+        cells = grid.Grid(kept.per_u, kept.per_v, kept.bits_u, kept.bits_v, 0)
+        found = grid.gather(kept.index, cells, x, y, kept.radius + margin, kept.radius + margin)
         if found < grid.MAX_FOUND:
             for n in range(found):
-                count = _offer(tables, count, kept.index.found[n] + 0, allowance, t)
-            for n in range(kept.wide_count):
-                count = _offer(tables, count, kept.wide[n] + 0, allowance, t)
-            first = kept.rows
-    for row in range(first, total):
+                if _reaches(kept.circles[kept.index.found[n]], x, y, margin):
+                    count = _offer(tables, count, kept.index.found[n] + 0, allowance, t)
+            for n in range(kept.loose_count):
+                if _reaches(kept.loose[n], x, y, margin):
+                    count = _offer(tables, count, kept.loose[n].row + 0, allowance, t)
+            return count
+    for row in range(total):
         count = _offer(tables, count, row, allowance, t)
     return count

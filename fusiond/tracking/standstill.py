@@ -5,6 +5,7 @@ The two interact as in an IMM, except that the track's own filter is never drawn
 
 from fusiond.jit import Record, inline
 from fusiond.models.algebra import Matrix, Vector, merge, plane_distance
+from fusiond.models.student import plane_falloff
 
 # Chosen on the even KITTI and nuScenes scenes:
 STARTS, STOPS = 2.0, 4.0  # in a mean lifetime; the second is for an object whose speed may be zero
@@ -16,7 +17,7 @@ MOST_CERTAIN = 1e-6
 @inline
 def at_rest(track: Record) -> float:
     """How likely the filter's velocity is for an object at rest, against a velocity of zero."""
-    return 1.0 / (1.0 + abs(plane_distance(track.vx, track.vy, track.p22, track.p23, track.p33)) / 6.0) ** 4
+    return plane_falloff(track.vx, track.vy, (track.p22, track.p23, track.p33))
 
 
 @inline
@@ -31,13 +32,15 @@ def predict(track: Record, lifetimes: float) -> None:
     """Mixes the two hypotheses, before a step of so many mean lifetimes."""
     starting, stopping = STARTS * lifetimes, STOPS * lifetimes * at_rest(track)
     stays = (1.0 - track.moving) * (1.0 + 0.5 * starting) / (1.0 + 1.5 * starting)
-    stops = track.moving * stopping / (1.0 + 2.0 * stopping) + MOST_CERTAIN * track.moving
-    share = stops / (stays + stops)
+    # The chance that it stops is stops / scale. Divisions that wait for each other are what a step costs.
+    scale = 1.0 + 2.0 * stopping
+    stops = track.moving * (stopping + MOST_CERTAIN * scale)
+    share = stops / (stays * scale + stops)
     dx, dy = track.px - track.still_x, track.py - track.still_y
     spread = track.p00 + track.p11 + (1.0 - share) * (dx * dx + dy * dy)
     track.still_variance += share * (0.5 * spread - track.still_variance)
     track.still_x, track.still_y = track.still_x + share * dx, track.still_y + share * dy
-    track.moving = 1.0 - stays - stops
+    track.moving = 1.0 - stays - stops / scale
 
 
 @inline

@@ -11,10 +11,13 @@ from fusiond.tracking.existence import retire
 from fusiond.tracking.gating import find_candidates, index_detections, look_at_tracks
 from fusiond.tracking.leftovers import use_leftovers
 from fusiond.tracking.merging import merge_duplicates
+from fusiond.tracking.nearby import FEWEST_INDEXED
 from fusiond.tracking.tables import Tables
 
 # In periods of the sensor. A pass over all tracks is too dear for every single detection.
 RETIRE_EVERY, MERGE_EVERY = 0.2, 1.9
+# In a large scene, new tracks wait to be merged and named until a detection has come for so many tracks.
+TRACKS_A_DETECTION = 32
 
 
 @kernel
@@ -47,5 +50,9 @@ def conclude(
     correct_tracks(filter, tables, sensor, views, whole)
     use_leftovers(filter, tables, sensor, index, detections, t)
     scene = tables.scene
-    if scene.newly_confirmed or t - scene.merged_at > MERGE_EVERY * tables.memories[sensor.slot].period:
+    scene.unmerged += detections
+    waits = not whole and scene.tracks >= max(FEWEST_INDEXED, TRACKS_A_DETECTION * scene.unmerged)
+    overdue = t - scene.merged_at > MERGE_EVERY * tables.memories[sensor.slot].period
+    if overdue or (scene.newly_confirmed and not waits):
         merge_duplicates(filter, tables, t)
+        scene.unmerged = 0

@@ -23,13 +23,15 @@ LAGS = 64  # messages over which a part of a sweep may come round again
 
 # What a rewind restores: SCENE, TRACK, the filter's state rows and MEMORY.
 
-CENSUS = record(f8="objects movers squares log_agility")  # of one class; see population.py and manoeuvres.py
+# Of one class; see population.py and manoeuvres.py. The last is a factor, less one.
+CENSUS = record(f8="objects movers squares agility")
 
 SCENE = record(
     ("tracks", "i8"),  # rows in use, in order of birth
     ("next_serial", "i8"),
     ("confirmed", "i8"),  # as of the last retirement
-    ("newly_confirmed", "i8"),
+    ("newly_confirmed", "i8"),  # since the last merging; they have no id yet
+    ("unmerged", "i8"),  # detections since then
     ("retired_at", "f8"),
     ("merged_at", "f8"),
     ("deaths", "f8"),  # of established tracks in view, over the next
@@ -169,6 +171,7 @@ VIEW = record(
     ("usually_seen", "f8"),  # the same for an object that it has just detected
     ("range", "f8"),
     ("bearing", "f8"),
+    ("half_width", "f8"),  # as seen, in BEARINGS
     ("usual_variance", "f8"),  # m^2, of a track with one hit if its speed is like others'; else 0
     ("reach0", "f8"),  # of the search for its candidates
     ("reach1", "f8"),
@@ -188,11 +191,13 @@ PAIR = record(
     ("detection", "i8"),
 )
 
+CIRCLE = record(f8="x y", f4="radius", i4="row")  # about a track: where its detections can be
 # A spatial index of the first `rows` tracks, for single detections. Moving any row sets that to 0.
 NEARBY = record(
     ("index", INDEX),
-    ("wide", "i4", MAX_TRACKS),  # the rows that are left out of it
-    i8="rows wide_count bits_u bits_v",
+    ("circles", CIRCLE, MAX_TRACKS),  # by row
+    ("loose", CIRCLE, MAX_TRACKS),  # those that the grid lacks, being wide or newer
+    i8="rows loose_count new_count bits_u bits_v",
     f8="until radius per_u per_v",
 )
 

@@ -2,10 +2,8 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from fusiond.filters.particle.draws import fill_normal
-from fusiond.jit import OPTIONS, Function, Table, inline, kernel
+from fusiond.jit import Function, Table, inline, kernel
 from fusiond.models.algebra import Matrix, Vector, add_outer, add_scaled, symmetric
 from fusiond.models.manoeuvre import Motion, move, turn_kept
 
@@ -14,8 +12,7 @@ LEAST_LOG_WEIGHT = -40.0  # below the best particle's; a lesser weight is lost i
 
 def summing(function: Function) -> Function:
     """A kernel whose sums may be regrouped, and so run over several particles at once."""
-    register_jitable(**{**OPTIONS, "fastmath": {"contract", "reassoc", "nsz"}})(function)
-    return function
+    return kernel(function, fastmath={"contract", "reassoc", "nsz"})
 
 
 @inline
