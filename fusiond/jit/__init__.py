@@ -6,11 +6,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.typing.templates import infer_global
 
 from fusiond.jit.disk_cache import cache_root as cache_root
 from fusiond.jit.disk_cache import load_or_compile
-from fusiond.jit.linking import KernelCompiler, ProgramCompiler
+from fusiond.jit.linking import KernelCompiler, ProgramCompiler, make_callable
 from fusiond.jit.memory import MATRIX as MATRIX
 from fusiond.jit.memory import float_at as float_at
 from fusiond.jit.memory import prefetch as prefetch
@@ -34,13 +33,9 @@ KERNEL_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": Kernel
 _loaded: dict[tuple[Any, ...], Any] = {}
 
 
-_kernels: list[Any] = []  # numba refers to them only weakly
-
-
 def kernel(function: Function, **options: Any) -> Function:
     """Lets compiled code call `function`. Called from Python it stays plain Python."""
-    _kernels.append(numba.njit(**KERNEL_OPTIONS | options)(function))
-    infer_global(function, numba.types.Dispatcher(_kernels[-1]))
+    make_callable(function, KERNEL_OPTIONS | options)
     return function
 
 

@@ -5,13 +5,16 @@ Here a kernel stays as LLVM's intermediate code until an entry point needs it. T
 lets the optimiser see every call of a kernel at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
+import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typing.templates import AbstractTemplate, infer_global
 
 
 class _Program(JITCodeLibrary):  # type: ignore[misc]
@@ -79,3 +82,25 @@ class ProgramCompiler(Compiler):  # type: ignore[misc]
 
 class KernelCompiler(ProgramCompiler):
     library_class = _Kernel
+
+
+def make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Lets compiled code call `function`, with positional arguments.
+
+    It is compiled once for each set of types. `register_jitable` would do so again for each caller's options.
+    """
+    dispatcher = cache(lambda: numba.njit(**options)(function))
+
+    class Call(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            assert not keywords
+            arguments = tuple(map(numba.types.unliteral, arguments))
+            dispatcher().compile(arguments)
+            return dispatcher().overloads[arguments].signature
+
+        def get_impl_key(self, signature: Any) -> Any:
+            return dispatcher().overloads[signature.args].entry_point
+
+    infer_global(function, numba.types.Function(Call))

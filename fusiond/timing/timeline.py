@@ -171,6 +171,8 @@ class Timeline:
         self._newest = entry.key
         if entry.pose:
             self._engine.fuse(scan, entry.pose, live)
+        else:  # its pose will bring a rewind
+            self._close_snapshots = PUNCTUAL_AFTER
 
     def _open_segment(self, t: float) -> Segment:
         self._expire(t)
