@@ -6,7 +6,7 @@ from fusiond.sensors.view import as_published
 from fusiond.tracking import pieces
 from fusiond.tracking.existence import is_current, passes, slow_coast, survival
 from fusiond.tracking.merging import estimate_at
-from fusiond.tracking.tables import Tables
+from fusiond.tracking.tables import Tables, fetch_ahead
 
 # A coasting track is withheld once its deviation is so many times that after its last hit, plus its width.
 VAGUE, VAGUE_WIDTHS = 1.5, 0.3
@@ -59,6 +59,7 @@ def draw(block: Table, newest: float, t: float, as_sent: bool) -> int:
     shifted = as_sent and (shift.x != 0.0 or shift.y != 0.0 or shift.yaw != 0.0)
     for row in range(tables.scene.tracks):
         track = tables.tracks[row]
+        fetch_ahead(tables, row)
         if not _is_fit(tables, track, newest):
             continue
         x, P = estimate_at(track, tables.settings, t)

@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+CACHE_LINE = 64
+
 
 def _load_float(typing_context: Any, buffer: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -47,10 +49,12 @@ row_of: Callable[[Any, int], Any] = intrinsic(_make_row)
 def _prefetch(typing_context: Any, table: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(table)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        first = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keep near, data
+        for offset in range(0, context.get_abi_sizeof(data.type.pointee), CACHE_LINE):
+            address = builder.gep(first, [cgutils.intp_t(offset)])
+            builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keep near, data
         return context.get_dummy_value()
 
     return numba.void(table, numba.intp), generate

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from fusiond.filters.interface import weighs_outliers
-from fusiond.jit import Record, inline, kernel
+from fusiond.jit import Record, inline, kernel, prefetch
 from fusiond.models.measurement import can_place
 from fusiond.models.student import PLANE_DOF
 from fusiond.sensors import interface, scores
@@ -28,7 +28,7 @@ from fusiond.tracking.association import likeliest
 from fusiond.tracking.confirmation import confirm_if_due
 from fusiond.tracking.description import describe
 from fusiond.tracking.likelihood import distance_of, innovation, third_column
-from fusiond.tracking.tables import Tables
+from fusiond.tracking.tables import AHEAD, Tables, fetch_ahead
 
 LEAST_UPDATE = 0.2  # a weight below which an update only blurs the estimate
 SURE_UPDATE = 0.9  # and one above which the innovation is learnt from
@@ -105,6 +105,8 @@ def correct_tracks(filter: Any, tables: Tables, sensor: Record, views: int, whol
     memory, pairs = tables.memories[sensor.slot], tables.pairs
     for n in range(views):
         view = tables.views[n]
+        fetch_ahead(tables, view.row)
+        prefetch(tables.detections, pairs[tables.views[min(n + AHEAD, views - 1)].first].detection)
         track, seen = tables.tracks[view.row], view.seen * view.in_view
         for k in range(view.first, view.last):
             _account(track, sensor, tables.detections[pairs[k].detection], pairs[k].probability)

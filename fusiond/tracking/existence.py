@@ -6,7 +6,7 @@ from typing import Any
 from fusiond.filters.interface import predict
 from fusiond.jit import Record, Table, inline, kernel, row_of
 from fusiond.tracking import standstill
-from fusiond.tracking.tables import Tables
+from fusiond.tracking.tables import Tables, fetch_ahead
 
 GONE = 0.1  # existence below which a track that was crossing the edge of coverage counts as having left
 LOST = 0.01  # below this existence a confirmed track takes no detections, and waits to be found again
@@ -105,6 +105,7 @@ def retire(tables: Tables, t: float) -> None:
     kept = confirmed = 0
     for row in range(scene.tracks):
         track = tracks[row]
+        fetch_ahead(tables, row)
         if not is_current(track, settings, tables.memories, t):
             scene.deaths += track.established and 0.0 < track.existence < 0.5 and not track.exit_zone
             continue

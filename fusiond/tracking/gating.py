@@ -14,7 +14,7 @@ from fusiond.tracking import nearby, occlusion, parts, population, visibility
 from fusiond.tracking.existence import advance, is_confirmed
 from fusiond.tracking.likelihood import distance_of, doppler_fault, innovation, likelihood
 from fusiond.tracking.nearby import GATE
-from fusiond.tracking.tables import MAX_CANDIDATES, Tables
+from fusiond.tracking.tables import MAX_CANDIDATES, Tables, fetch_ahead
 
 TENTATIVE_GATE = 6.0  # deviations; a Student-t tail beyond them holds 0.3%
 SINGLE_GATE = 5.0  # for a part of a sweep, where the track's own detection may be yet to come
@@ -69,6 +69,7 @@ def look_at_tracks(
     for first in range(0, count, BATCH):
         batch = range(first, min(first + BATCH, count))
         for n in batch:
+            fetch_ahead(tables, tables.views[n].row)
             advance(filter, tables, tables.views[n].row + 0, t)
         for n in batch:
             place(tables, sensor, tables.views[n], tables.views[n].row + 0)
@@ -81,6 +82,7 @@ def look_at_tracks(
         occlusion.grade_views(tables, sensor, count)
     for n in range(count):
         view = tables.views[n]
+        fetch_ahead(tables, view.row)
         visibility.assess(sensor, tables.memories[sensor.slot], tables.tracks[view.row], view)
         view.in_view &= interface.can_tell(sensor, tables.tracks[view.row], view.range)
     return count
@@ -132,6 +134,7 @@ def find_candidates(
     pairs, detections, memory, last = tables.pairs, tables.detections, tables.memories[sensor.slot], 0
     for n in range(views):
         view = tables.views[n]
+        fetch_ahead(tables, view.row)
         track, first, heaviest = tables.tracks[view.row], last, 0.0
         taken = not whole and just_seen(track, sensor, t)
         hosts, fault = taken or track.existence > 0.5, doppler_fault(sensor, memory, track)

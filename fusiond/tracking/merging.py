@@ -12,7 +12,7 @@ from fusiond.sensors import interface
 from fusiond.sensors.records import SECTORS
 from fusiond.tracking import parts, pieces, standstill, updating, visibility
 from fusiond.tracking.existence import is_alive, is_confirmed
-from fusiond.tracking.tables import Tables
+from fusiond.tracking.tables import Tables, fetch_ahead
 
 # Chosen on the simulated cases, but for the quantiles.
 SAME_VELOCITY = 9.0  # squared Mahalanobis distances: 99% of two degrees of freedom, and 98% of four
@@ -219,6 +219,7 @@ def _merge_near(filter: Any, tables: Tables, index: grid.Grid, row: int, t: floa
 def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
     scene, tracks, count = tables.scene, tables.tracks, 0
     for row in range(scene.tracks):
+        fetch_ahead(tables, row)
         if is_confirmed(tracks[row]) and is_alive(tracks[row]):
             tracks[row].close_checks = max(tracks[row].close_checks - 1, 0)
             tracks[row].piece_checks, tracks[row].covered_length = max(tracks[row].piece_checks - 1, 0), 0.0
@@ -227,6 +228,7 @@ def merge_duplicates(filter: Any, tables: Tables, t: float) -> None:
     index = index_tracks(tables, count)
     for n in range(count):
         row = tables.spatial.loose[n].index
+        fetch_ahead(tables, row)
         if is_alive(tracks[row]):
             _merge_near(filter, tables, index, row, t)
     scene.merged_at = t

@@ -10,7 +10,7 @@ from fusiond.models import grid
 from fusiond.models.measurement import can_place
 from fusiond.sensors import interface
 from fusiond.tracking.existence import is_alive, is_lost
-from fusiond.tracking.tables import Tables
+from fusiond.tracking.tables import Tables, fetch_ahead
 
 GATE = 8.0  # deviations; a Student-t tail beyond them holds 0.06%
 FEWEST_INDEXED = 128  # tracks; fewer are as quickly walked through
@@ -116,5 +116,6 @@ def list_tracks(tables: Tables, sensor: Record, detections: int, t: float, whole
                     count = _offer(tables, count, kept.loose[n].row + 0, allowance, t)
             return count
     for row in range(total):
+        fetch_ahead(tables, row)
         count = _offer(tables, count, row, allowance, t)
     return count

@@ -5,7 +5,7 @@ import math
 from fusiond.jit import Record, inline, kernel
 from fusiond.models import box
 from fusiond.tracking.existence import is_confirmed
-from fusiond.tracking.tables import BEARINGS, Tables
+from fusiond.tracking.tables import BEARINGS, Tables, fetch_ahead
 
 MIDDLE, WHOLE = 0, 1  # rows of `Tables.shadows`
 MIDDLE_SHARE = 0.4  # of an object's width; chosen on the crowd
@@ -31,6 +31,7 @@ def grade_views(tables: Tables, sensor: Record, views: int) -> None:
     for n in range(views):
         view = tables.views[n]
         track = tables.tracks[view.row]
+        fetch_ahead(tables, view.row)
         view.half_width = half = _half_width(sensor, track, view)
         if is_confirmed(track) and track.existence * track.real > 0.5:
             centre = view.bearing * PER_RADIAN + (BEARINGS + 0.5)
