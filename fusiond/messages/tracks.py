@@ -1,6 +1,5 @@
 """What the engine publishes."""
 
-import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -45,22 +44,19 @@ def sensors_in(mask: int, names: Sequence[str]) -> list[str]:
     return [name for bit, name in enumerate(names) if mask >> bit & 1]
 
 
-def _compile_reader() -> Callable[[bytes, tuple[str, ...], tuple[str, ...]], list[dict[str, Any]]]:
+def _compile_reader() -> Callable[["TrackFrame", tuple[str, ...], tuple[str, ...]], list[dict[str, Any]]]:
     """A function from rows to maps, written out from TRACK_ROW: a dict display takes half the time of zip."""
-    special = {
-        "cov": "[*row[{0}:{1}]]",
-        "sensors": "[*names_in(row[{0}], sensors)]",
-        "class": "classes[row[{0}]]",
-    }
-    items, codes = [], ""
-    for name in TRACK_ROW.names or ():
-        first = len(codes)
-        codes += ("q" if TRACK_ROW[name].kind == "i" else "d") * math.prod(TRACK_ROW[name].shape)
-        items.append(f"{name!r}: {special.get(name, 'row[{0}]').format(first, len(codes))}")
+    fields = TRACK_ROW.names or ()
+    special = {"sensors": "names_in(_sensors, sensors)[:]", "class": "classes[_class]"}
+    items = ", ".join(f"{name!r}: {special.get(name, '_' + name)}" for name in fields)
+    scalars = ", ".join("_" + name for name in fields if name != "cov")
     source = (
-        f"lambda rows, sensors, classes: [{{{', '.join(items)}, 'labels': {{}}}} for row in unpack(rows)]"
+        f"lambda frame, sensors, classes: [{{{items}, 'labels': {{}}}}"
+        f" for ({scalars}), _cov in zip(unpack(frame.rows), frame.table['cov'].tolist())]"
     )
-    names = {"unpack": struct.Struct(f"<{codes}").iter_unpack, "names_in": lru_cache(4096)(sensors_in)}
+    codes = {"i": "q", "f": "d", "V": f"{TRACK_ROW['cov'].itemsize}x"}
+    layout = struct.Struct("<" + "".join(codes[TRACK_ROW[name].kind] for name in fields))
+    names = {"unpack": layout.iter_unpack, "names_in": lru_cache(4096)(sensors_in)}
     return eval(source, names)  # type: ignore[no-any-return]
 
 
@@ -89,7 +85,7 @@ class TrackFrame(NamedTuple):
     @property
     def tracks(self) -> list[dict[str, Any]]:
         """The tracks as the maps of a `tracks` message."""
-        tracks = _read_rows(self.rows, self.sensor_names, self.class_names)
+        tracks = _read_rows(self, self.sensor_names, self.class_names)
         for track, labels in zip(tracks, self.labels, strict=False):
             track["labels"] |= labels
         for name, column in self.extras.items():
