@@ -12,7 +12,7 @@ from fusiond.filters.kalman import Evidence, decorrelate, distance
 from fusiond.filters.unscented import linear_fit, move_unscented
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import wide
-from fusiond.models.algebra import Matrix, Vector
+from fusiond.models.algebra import Matrix, Vector, add_matrix
 from fusiond.models.manoeuvre import (
     PLUGIN,
     TURN,
@@ -46,16 +46,10 @@ def build(config: FilterConfig, noise: AccelerationNoise) -> Estimator:
 def absorb(stored: Table, size: int, evidence: Evidence, weight: float) -> None:
     """`kalman.absorb` for a stored Gaussian over six states."""
     x, P = wide.load(stored)
-    y, precision, H = evidence.y, evidence.precision, evidence.H
-    Ph0, Ph1, Ph2 = wide.times(P, H[0]), wide.times(P, H[1]), wide.times(P, H[2])
-    shift = wide.add_scaled(wide.add_scaled(wide.ZERO, Ph0, y[0] * precision[0]), Ph1, y[1] * precision[1])
-    P = wide.add_outer(wide.add_outer(P, Ph0, -weight * precision[0]), Ph1, -weight * precision[1])
-    if size > 2:
-        shift, P = (
-            wide.add_scaled(shift, Ph2, y[2] * precision[2]),
-            wide.add_outer(P, Ph2, -weight * precision[2]),
-        )
-    wide.store(stored, wide.add_scaled(x, shift, weight), wide.add_outer(P, shift, weight * (1.0 - weight)))
+    H = evidence.H
+    Ph = wide.times(P, H[0]), wide.times(P, H[1]), wide.times(P, H[2])
+    x, P = kalman.absorb(x, P, Ph, size, evidence, weight)
+    wide.store(stored, x, P)
 
 
 @inline
@@ -106,7 +100,7 @@ def predict(filter: Gaussian, track: Record, state: Table, dt: float) -> None:
     else:
         x, P = wide.load(state)
         x, P = move_linearised(motion, x, P, dt, kept)
-    wide.store(state, x, wide.add_matrix(P, motion_noise(motion, dt, kept, track.agility), 1.0))
+    wide.store(state, x, add_matrix(P, motion_noise(motion, dt, kept, track.agility), 1.0))
     _publish(track, state)
 
 

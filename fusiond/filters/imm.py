@@ -12,7 +12,7 @@ from fusiond.filters.interface import Estimator, implements, read_gaussian, writ
 from fusiond.filters.kalman import Evidence, carry, decorrelate, diagonal, distance, innovation
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import wide
-from fusiond.models.algebra import Matrix, Vector, merge
+from fusiond.models.algebra import Matrix, Vector, add_matrix, merge
 from fusiond.models.manoeuvre import (
     ACCELERATE,
     CRUISE,
@@ -108,12 +108,10 @@ def _mix_and_move(
     """One mode's step. The `share` that arrives from the others begins a manoeuvre of unknown strength."""
     x, P = wide.load(stored)
     new_x, new_P = widen(motion, others[0], others[1])
-    apart = wide.add_scaled(new_x, x, -1.0)
-    within = wide.add_matrix(wide.add_matrix(wide.NO_COVARIANCE, P, 1.0 - share), new_P, share)
-    P = wide.add_outer(within, apart, share * (1.0 - share))
+    x, P = merge(x, P, new_x, new_P, share)
     kept = turn_kept(motion, dt)
-    x, P = move_linearised(motion, wide.add_scaled(x, apart, share), P, dt, kept)
-    wide.store(stored, x, wide.add_matrix(P, motion_noise(motion, dt, kept, agility), 1.0))
+    x, P = move_linearised(motion, x, P, dt, kept)
+    wide.store(stored, x, add_matrix(P, motion_noise(motion, dt, kept, agility), 1.0))
 
 
 @inline

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from fusiond.filters import interface
 from fusiond.filters.interface import implements, read_gaussian, write_gaussian
 from fusiond.jit import Record, Table, inline, kernel
-from fusiond.models.algebra import ZERO, Matrix, Vector, add_outer, add_scaled, dot, times
+from fusiond.models import algebra
+from fusiond.models.algebra import ZERO, M, Matrix, V, Vector, add_outer, add_scaled, dot, times
 from fusiond.models.measurement import (
     CUSTOM,
     RADAR,
@@ -126,10 +127,13 @@ def distance(evidence: Evidence) -> float:
 
 
 @inline
-def absorb(x: Vector, P: Matrix, size: int, evidence: Evidence, weight: float) -> tuple[Vector, Matrix]:
-    """x += K y and P -= K S K', mixed with no update at all where `weight` is below one."""
-    y, precision, Ph = evidence.y, evidence.precision, evidence.Ph
-    shift = add_scaled(add_scaled(ZERO, Ph[0], y[0] * precision[0]), Ph[1], y[1] * precision[1])
+def absorb(x: V, P: M, Ph: tuple[V, V, V], size: int, evidence: Evidence, weight: float) -> tuple[V, M]:
+    """x += K y and P -= K S K', mixed with no update at all where `weight` is below one.
+
+    `Ph` is the evidence's own, or the same for a state with more than four entries.
+    """
+    y, precision = evidence.y, evidence.precision
+    shift = add_scaled(algebra.scaled(Ph[0], y[0] * precision[0]), Ph[1], y[1] * precision[1])
     P = add_outer(add_outer(P, Ph[0], -weight * precision[0]), Ph[1], -weight * precision[1])
     if size > 2:
         shift, P = add_scaled(shift, Ph[2], y[2] * precision[2]), add_outer(P, Ph[2], -weight * precision[2])
@@ -147,7 +151,7 @@ def correct(
     evidence = decorrelate(P, look.size, y, H, diagonal(noise))
     if look.kind == CUSTOM and not math.isfinite(distance(evidence)):
         return x, P
-    return absorb(x, P, look.size, evidence, weight)
+    return absorb(x, P, evidence.Ph, look.size, evidence, weight)
 
 
 @inline

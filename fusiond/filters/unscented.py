@@ -10,7 +10,16 @@ import math
 from fusiond.filters.kalman import Noise, diagonal, innovation, surrounds_radar
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import wide
-from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, cholesky, dot, transpose
+from fusiond.models.algebra import (
+    Matrix,
+    Vector,
+    add_outer,
+    add_scaled,
+    back_substitute,
+    cholesky,
+    dot,
+    transpose,
+)
 from fusiond.models.manoeuvre import Motion, move
 from fusiond.models.measurement import LIDAR, Jacobian, Measurement, expect, residual
 from fusiond.models.wide import Covariance, State
@@ -23,18 +32,18 @@ def move_unscented(
     motion: Motion, stored: Table, dt: float, kept: float, columns: Table
 ) -> tuple[State, Covariance]:
     """The mean and covariance of f(x) for a stored Gaussian. `columns` is 6 by 6 scratch."""
-    wide.cholesky(stored, motion.size, columns)
+    wide.store_root(stored, motion.size, columns)
     x, _ = wide.load(stored)
     centre = move(motion, x, dt, kept)
     bias, P = wide.ZERO, wide.NO_COVARIANCE
     for j in range(motion.size):
         c = columns[j]
         column = c[0], c[1], c[2], c[3], c[4], c[5]
-        above = wide.add_scaled(move(motion, wide.add_scaled(x, column, REACH), dt, kept), centre, -1.0)
-        below = wide.add_scaled(move(motion, wide.add_scaled(x, column, -REACH), dt, kept), centre, -1.0)
-        bias = wide.add_scaled(wide.add_scaled(bias, above, 1 / 6), below, 1 / 6)
-        P = wide.add_outer(wide.add_outer(P, above, 1 / 6), below, 1 / 6)
-    return wide.add_scaled(centre, bias, 1.0), wide.add_outer(P, bias, 1.0)
+        above = add_scaled(move(motion, add_scaled(x, column, REACH), dt, kept), centre, -1.0)
+        below = add_scaled(move(motion, add_scaled(x, column, -REACH), dt, kept), centre, -1.0)
+        bias = add_scaled(add_scaled(bias, above, 1 / 6), below, 1 / 6)
+        P = add_outer(add_outer(P, above, 1 / 6), below, 1 / 6)
+    return add_scaled(centre, bias, 1.0), add_outer(P, bias, 1.0)
 
 
 @kernel

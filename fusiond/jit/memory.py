@@ -61,4 +61,4 @@ def _prefetch(typing_context: Any, table: Any, index: Any) -> Any:
 
 
 # Has the processor start to load an element of a 1-D array. An index past its end does no harm.
-prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)

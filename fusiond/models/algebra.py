@@ -1,15 +1,20 @@
-"""Vectors and symmetric matrices over (px, py, vx, vy), as tuples so that they live in registers."""
+"""Vectors and matrices as tuples, so that they live in registers. Usually of (px, py, vx, vy)."""
 
 import math
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fusiond.jit import inline, kernel
+from fusiond.jit.tuples import each, replaced
+from fusiond.jit.tuples import transpose as transpose
 
 Vector = tuple[float, float, float, float]
 Matrix = tuple[Vector, Vector, Vector, Vector]
 Upper = tuple[float, float, float, float, float, float, float, float, float, float]
 Ellipse = tuple[float, float, float]  # a covariance in the plane: xx, xy, yy
+V = TypeVar("V", bound=tuple[float, ...])  # a vector of any length
+M = TypeVar("M", bound=tuple[tuple[float, ...], ...])
 
 ZERO = (0.0, 0.0, 0.0, 0.0)
 TAN_EIGHTH = math.tan(math.pi / 8)
@@ -46,19 +51,41 @@ def times(matrix: Matrix, a: Vector) -> Vector:
 
 
 @inline
-def add_scaled(a: Vector, b: Vector, scale: float) -> Vector:
-    """a + scale b"""
-    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2], a[3] + scale * b[3]
+def _add_scaled(x: float, y: float, scale: float) -> float:
+    return x + scale * y
 
 
 @inline
-def add_outer(matrix: Matrix, a: Vector, scale: float) -> Matrix:
-    """matrix + scale a a', exactly symmetric"""
-    m0 = add_scaled(matrix[0], a, scale * a[0])
-    m1 = add_scaled(matrix[1], a, scale * a[1])
-    m2 = add_scaled(matrix[2], a, scale * a[2])
-    m3 = add_scaled(matrix[3], a, scale * a[3])
-    return symmetric((m0[0], m0[1], m0[2], m0[3], m1[1], m1[2], m1[3], m2[2], m2[3], m3[3]))
+def _scaled(x: float, _: float, scale: float) -> float:
+    return scale * x
+
+
+@inline
+def add_scaled(a: V, b: V, scale: float) -> V:
+    """a + scale b"""
+    return each(_add_scaled, a, b, scale)  # type: ignore[no-any-return]
+
+
+@inline
+def scaled(a: V, scale: float) -> V:
+    return each(_scaled, a, a, scale)  # type: ignore[no-any-return]
+
+
+@inline
+def add_matrix(m: M, other: M, scale: float) -> M:
+    """m + scale other"""
+    return each(add_scaled, m, other, scale)  # type: ignore[no-any-return]
+
+
+@inline
+def _add_outer_row(row: V, factor: float, outer: tuple[V, float]) -> V:
+    return add_scaled(row, scaled(outer[0], factor), outer[1])
+
+
+@inline
+def add_outer(m: M, a: V, scale: float) -> M:
+    """m + scale a a', as symmetric as m"""
+    return each(_add_outer_row, m, a, (a, scale))  # type: ignore[no-any-return]
 
 
 @inline
@@ -124,26 +151,18 @@ def atan2(y: float, x: float) -> float:
     return math.copysign(math.pi - angle if x < 0.0 else angle, y)
 
 
-@inline
-def pivot_root(remainder: float, variance: float) -> tuple[float, float]:
-    """A diagonal entry of a Cholesky factor and its inverse; zeros where only rounding error remains."""
-    if not remainder > 1e-14 * variance:
-        return 0.0, 0.0
-    root = math.sqrt(remainder)
-    return root, 1.0 / root
-
-
 @kernel
-def cholesky(m: Matrix) -> Matrix:
+def cholesky(m: M) -> M:
     """The lower triangular L with L L' = m. It cannot fail: a direction without variance gets none."""
-    a, per_a = pivot_root(m[0][0], m[0][0])
-    b, d, g = m[0][1] * per_a, m[0][2] * per_a, m[0][3] * per_a
-    c, per_c = pivot_root(m[1][1] - b * b, m[1][1])
-    e, h = (m[1][2] - d * b) * per_c, (m[1][3] - g * b) * per_c
-    f, per_f = pivot_root(m[2][2] - d * d - e * e, m[2][2])
-    i = (m[2][3] - g * d - h * e) * per_f
-    j, _ = pivot_root(m[3][3] - g * g - h * h - i * i, m[3][3])
-    return (a, 0.0, 0.0, 0.0), (b, c, 0.0, 0.0), (d, e, f, 0.0), (g, h, i, j)
+    rest: Any = m
+    columns = m
+    for j in range(len(m)):
+        pivot = rest[j][j]
+        column = scaled(rest[j], 1.0 / math.sqrt(pivot) if pivot > 1e-14 * m[j][j] else 0.0)
+        for done in range(j):  # only rounding error remains there
+            column = replaced(column, done, 0.0)
+        rest, columns = add_outer(rest, column, -1.0), replaced(columns, j, column)
+    return transpose(columns)  # type: ignore[no-any-return]
 
 
 @inline
@@ -170,25 +189,14 @@ def back_substitute(L: Matrix, u: Vector) -> Vector:
 
 
 @inline
-def transpose(m: Matrix) -> Matrix:
-    a, b, c, d = m
-    return (
-        (a[0], b[0], c[0], d[0]),
-        (a[1], b[1], c[1], d[1]),
-        (a[2], b[2], c[2], d[2]),
-        (a[3], b[3], c[3], d[3]),
-    )
+def _weighted(a: V, b: V, shares: tuple[float, float]) -> V:
+    return add_scaled(scaled(a, shares[0]), b, shares[1])
 
 
 @inline
-def merge(x: Vector, P: Matrix, other_x: Vector, other_P: Matrix, share: float) -> tuple[Vector, Matrix]:
+def merge(x: V, P: M, other_x: V, other_P: M, share: float) -> tuple[V, M]:
     """The mean and covariance of a mixture of two Gaussians, of which the other has this share."""
     apart, rest = add_scaled(other_x, x, -1.0), max(1.0 - share, 0.0)
     # P + share (other - P) would lose a small covariance beside a vast one that has no share.
-    within = (
-        add_scaled(add_scaled(ZERO, P[0], rest), other_P[0], share),
-        add_scaled(add_scaled(ZERO, P[1], rest), other_P[1], share),
-        add_scaled(add_scaled(ZERO, P[2], rest), other_P[2], share),
-        add_scaled(add_scaled(ZERO, P[3], rest), other_P[3], share),
-    )
+    within = each(_weighted, P, other_P, (rest, share))
     return add_scaled(x, apart, share), add_outer(within, apart, share * rest)

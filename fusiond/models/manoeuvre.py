@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from fusiond.config.filter import MOTIONS, FilterConfig
 from fusiond.jit import inline
-from fusiond.models.algebra import Matrix, Vector
+from fusiond.models.algebra import Matrix, Vector, transpose
 from fusiond.models.foreign import call_with_numbers
 from fusiond.models.motion import AccelerationNoise, process_noise, scaled
-from fusiond.models.wide import Covariance, State, transpose
+from fusiond.models.wide import Covariance, State
 
 CRUISE, TURN, ACCELERATE, PLUGIN = range(4)  # in the order of MOTIONS
 SERIES_ANGLE = 0.1  # rad; below this the series in `_arc` are exact to rounding

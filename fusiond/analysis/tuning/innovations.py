@@ -6,20 +6,11 @@ import numpy as np
 
 from fusiond.filters.kalman import decorrelate, diagonal, distance, innovation
 from fusiond.jit import Table, inline
+from fusiond.models.algebra import add_matrix, add_outer, add_scaled, transpose
 from fusiond.models.manoeuvre import on_both_axes
 from fusiond.models.measurement import LOOK
 from fusiond.models.motion import AccelerationNoise, process_noise
-from fusiond.models.wide import (
-    ZERO,
-    Covariance,
-    State,
-    add_matrix,
-    add_outer,
-    add_scaled,
-    narrow,
-    times,
-    transpose,
-)
+from fusiond.models.wide import ZERO, Covariance, State, narrow, times
 
 FIRST_VARIANCE = 100.0  # m^2 and m^2/s^2: next to nothing is assumed of where a chain starts
 MANOEUVRE_TIME = 3.0  # s for which an acceleration lasts

@@ -45,7 +45,7 @@ from fusiond.filters.particle.resampling import (
 )
 from fusiond.jit import Record, Table, inline, kernel
 from fusiond.models import wide
-from fusiond.models.algebra import Matrix, cholesky
+from fusiond.models.algebra import Matrix, add_matrix, cholesky
 from fusiond.models.manoeuvre import Motion, build_motion, motion_noise, turn_kept, widen
 from fusiond.models.measurement import Measurement
 from fusiond.models.motion import AccelerationNoise
@@ -125,7 +125,7 @@ def _equalise(state: Table, cloud: Table, count: int) -> None:
 def _spread(filter: Particles, cloud: Table, count: int) -> None:
     """Adds noise with the covariance in `filter.stored`."""
     size = filter.motion.size
-    wide.cholesky(filter.stored, size, filter.columns)
+    wide.store_root(filter.stored, size, filter.columns)
     draw_normals(filter.generator, filter.clouds[0], size, count)
     scatter(cloud, size, count, filter.columns, filter.clouds[0])
 
@@ -291,7 +291,7 @@ def predict(filter: Particles, track: Record, state: Table, dt: float) -> None:
     state[OWED] = dt
     x, P = moments(cloud, cloud[-1, :count], particle(cloud, 0))
     wide_x, wide_P = widen(motion, x, P)
-    x, P = wide.narrow(wide_x, wide.add_matrix(wide_P, motion_noise(motion, dt, 1.0, track.agility), 1.0))
+    x, P = wide.narrow(wide_x, add_matrix(wide_P, motion_noise(motion, dt, 1.0, track.agility), 1.0))
     write_gaussian(track, x, P)
 
 
@@ -323,7 +323,7 @@ def _update_cloud(filter: Particles, track: Record, state: Table, look: Record, 
         copy(cloud, filter.clouds[1], size, count)
     if owed:
         _store_noise(filter.motion, owed, track.agility, filter.stored)
-        wide.cholesky(filter.stored, size, filter.columns)
+        wide.store_root(filter.stored, size, filter.columns)
         _propose(filter, cloud, count, look, detection)
         state[OWED] = 0.0
     else:

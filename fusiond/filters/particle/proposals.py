@@ -56,7 +56,7 @@ def _informed(
         evidence = decorrelate(
             IDENTITY, look.size, y, G, (k * R[0], k * R[1], k * R[2], k * R[3], k * R[4], k * R[5])
         )
-    return absorb(ZERO, IDENTITY, look.size, evidence, 1.0)
+    return absorb(ZERO, IDENTITY, evidence.Ph, look.size, evidence, 1.0)
 
 
 @kernel
