@@ -17,8 +17,9 @@ SLOPE = 6.0  # log odds for each deviation of the scores above the neutral one
 MOST_CONFIDENCE, LEAST_CONFIDENCE = 14.0, -5.0
 CLUTTER_SLOPE = 0.9  # log odds against being passing clutter, for each of confidence
 NEUTRAL_SHARE = 0.75  # of the way from the false scores to where they meet the tracked ones
-RANGE_SHARE = 0.3  # of the fall of tracked scores with range, that the neutral score follows
-MOST_FALL = 0.3  # deviations of the scores
+RANGE_SHARE = 0.5  # of the fall of tracked scores with range, that the neutral score follows
+MOST_FALL, MOST_RISE = 0.4, 0.35  # deviations of the scores
+DOUBTFUL = 0.3  # likewise, about the neutral score
 SCORES_TO_TRUST = 10.0
 
 
@@ -26,8 +27,10 @@ class Scale(NamedTuple):
     neutral: float  # at no range
     per_metre: float  # how the neutral score changes with range
     least: float  # that it falls to
+    most: float
     slope: float
     trust: float  # from 0, where scores say nothing, to 1
+    doubtful: tuple[float, float]  # the scores near the neutral one, whatever their range
 
 
 @inline
@@ -67,19 +70,28 @@ def _learnt_neutral(memory: Record) -> tuple[float, float]:
 def scale_of(sensor: Record, memory: Record) -> Scale:
     if sensor.reports == RETURNS:
         neutral, per_metre, least = returns.neutral_line(memory, _fall_with_range(memory))
-        return Scale(neutral, per_metre, least, returns.SLOPE, 1.0)
+        return Scale(neutral, per_metre, least, math.inf, returns.SLOPE, 1.0, (0.0, 0.0))
     scores, neutral, trust = memory.all_scores, sensor.neutral_score, 1.0
     deviation = math.sqrt(scores.square)
     if sensor.reports == OUTLINES or not deviation > 1e-6 * abs(scores.mean):
-        return Scale(0.0, 0.0, 0.0, 0.0, 0.0)
+        return Scale(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, (0.0, 0.0))
     if neutral != neutral:
         neutral, trust = _learnt_neutral(memory)
-    per_metre, least = RANGE_SHARE * _fall_with_range(memory), neutral - MOST_FALL * deviation
-    return Scale(neutral - per_metre * scores.range, per_metre, least, SLOPE / deviation, trust)
+    # One neutral score for all ranges is right where the detections that score so much are.
+    at_range = memory.doubtful_scores.range if memory.doubtful_scores.count else scores.range
+    per_metre = RANGE_SHARE * _fall_with_range(memory)
+    least, most = neutral - MOST_FALL * deviation, neutral + MOST_RISE * deviation
+    doubtful = neutral - DOUBTFUL * deviation, neutral + DOUBTFUL * deviation
+    return Scale(neutral - per_metre * at_range, per_metre, least, most, SLOPE / deviation, trust, doubtful)
 
 
 @inline
-def judge(sensor: Record, scale: Scale, detection: Record) -> None:
+def bounded(confidence: float) -> float:
+    return min(max(confidence, LEAST_CONFIDENCE), MOST_CONFIDENCE)
+
+
+@inline
+def judge(sensor: Record, memory: Record, scale: Scale, detection: Record) -> None:
     """Sets a detection's `scored`, `confidence` and `evidence`."""
     given = detection.score == detection.score
     detection.scored, detection.evidence = given and scale.trust > 0.0, 0.0
@@ -88,8 +100,11 @@ def judge(sensor: Record, scale: Scale, detection: Record) -> None:
         detection.score if given and sensor.reports == OUTLINES else sensor.prior_confidence
     )
     if detection.scored:
-        above = detection.score - max(scale.neutral + scale.per_metre * detection.range, scale.least)
-        odds = min(max(scale.slope * above, LEAST_CONFIDENCE), MOST_CONFIDENCE)
+        note(
+            memory.doubtful_scores, detection, 1.0 * (scale.doubtful[0] < detection.score < scale.doubtful[1])
+        )
+        neutral = min(max(scale.neutral + scale.per_metre * detection.range, scale.least), scale.most)
+        odds = bounded(scale.slope * (detection.score - neutral))
         detection.confidence += scale.trust * (odds - detection.confidence)
         share = 1.0 if sensor.reports == OBJECTS else returns.CLUTTER_EVIDENCE
         detection.evidence = CLUTTER_SLOPE * share * scale.trust * odds

@@ -27,6 +27,8 @@ BIRTH_SHAPE = 3.0  # see clutter.RING_SHAPE
 PACKING = 0.25  # the most of the ground that objects cover
 MAX_BIRTH = 0.5  # without a score, one detection never makes an object more likely than not
 MAX_SCORED_BIRTH = 0.999
+# Chosen on the nuScenes scenes and RadarScenes: what a cluster's rarity adds to its score's two log odds.
+RARITY_CONFIDENCE, RARITY_EVIDENCE, MOST_RARITY = 0.5, 0.8, 3.0
 
 
 @kernel
@@ -64,7 +66,7 @@ def read_scores(tables: Tables, sensor: Record, detections: int) -> None:
     scale = scores.scale_of(sensor, memory)
     for n in range(detections):
         detection = tables.detections[n]
-        scores.judge(sensor, scale, detection)
+        scores.judge(sensor, memory, scale, detection)
         inflation = 1.0 + memory.noise_scales[scores.grade(detection.confidence)]
         detection.noise0, detection.noise1 = inflation * detection.noise0, inflation * detection.noise1
 
@@ -106,6 +108,15 @@ def _rate_densities(tables: Tables, sensor: Record, detection: Record) -> tuple[
 
 
 @inline
+def _rarity(memory: Record, false_rate: float, new_rate: float) -> float:
+    """Log odds for a moving cluster from its Doppler. Some radars' ghosts are nearly all slow."""
+    moving_share = (memory.false_movers + clutter.DOPPLER_PRIOR) / (
+        memory.doppler_total + clutter.DOPPLER_PRIOR
+    )
+    return min(max(math.log(new_rate * moving_share / false_rate + 1e-300), -MOST_RARITY), MOST_RARITY)
+
+
+@inline
 def is_first_sweep(sensor: Record, memory: Record) -> bool:
     """Whether nothing but this sweep itself says how dense the clutter is."""
     return bool(memory.looks == 0.0 and sensor.prior_looks == 0.0)
@@ -119,6 +130,10 @@ def _set_background(tables: Tables, sensor: Record, detection: Record, false: fl
         false *= math.exp(-detection.evidence)
     if sensor.has_doppler:
         false_rate, new_rate = _rate_densities(tables, sensor, detection)
+        if sensor.scatters and not detection.still:
+            rarity = _rarity(tables.memories[sensor.slot], false_rate, new_rate)
+            detection.confidence = scores.bounded(detection.confidence + RARITY_CONFIDENCE * rarity)
+            false *= math.exp(-RARITY_EVIDENCE * rarity)
         alike = min(false_rate * 2.0 * DOPPLER_GATE * math.sqrt(detection.noise2), 1.0)
     detection.crowding = false * alike
     detection.background = (false + new) * interface.area_per_unit(sensor, detection)

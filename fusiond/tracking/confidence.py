@@ -8,7 +8,7 @@ import math
 
 from fusiond.jit import Record, inline
 from fusiond.sensors import interface, scores
-from fusiond.sensors.scores import LEAST_CONFIDENCE, MOST_CONFIDENCE
+from fusiond.sensors.scores import LEAST_CONFIDENCE
 from fusiond.tracking.tables import Tables
 
 # Chosen on the even KITTI, nuScenes and ferry scenes:
@@ -16,7 +16,7 @@ GAIN, FIRST_GAIN = 0.2, 0.35  # of the running mean
 CORROBORATION = 2.0  # log odds, once sensors of two kinds have seen it
 RECURRING_WEIGHT = 0.5  # of a recurring false detection's score, against a passing one's
 CLEAR_HITS = 8.0  # after which a track is no multipath ghost, wherever it goes
-SUSPECT_HIT, SUSPECT_MISS = 0.4, -3.0  # what counts towards those where ghosts are, which come and go
+SUSPECT_HIT, SUSPECT_MISS = 0.1, -3.0  # what counts towards those where ghosts are, which come and go
 SURELY_MOVING, SOUND_DOPPLER = 0.99, 0.1  # a probability, and a share of wrong range rates
 
 
@@ -47,7 +47,7 @@ def weigh_hit(tables: Tables, track: Record, sensor: Record, detection: Record, 
     first, memory = tables.sensors[track.first_slot], tables.memories[sensor.slot]
     _corroborate(track, sensor, first)
     if track.clear_hits < CLEAR_HITS:
-        track.clear_hits += SUSPECT_HIT if detection.penalty > 1.0 else 1.0
+        track.clear_hits += SUSPECT_HIT if detection.shadowed else 1.0
     own = max(detection.confidence - detection.penalty * (track.clear_hits < CLEAR_HITS), LEAST_CONFIDENCE)
     if sensor.resolves and first.scatters and track.resolved_hits == 1:
         start(track, detection)
@@ -76,5 +76,5 @@ def weigh_miss(track: Record, sensor: Record, view: Record) -> None:
 def nudge(track: Record, change: float) -> None:
     """Has the last hit count as if its confidence had been higher by `change`."""
     if change:
-        track.confidence = min(max(track.confidence + GAIN * change, LEAST_CONFIDENCE), MOST_CONFIDENCE)
+        track.confidence = scores.bounded(track.confidence + GAIN * change)
         reassess(track)

@@ -15,7 +15,7 @@ LEAST_SWEEPS_LIVED = 30.0  # on average
 MOST_REAL_DEMANDED = 0.9  # below every sensor's prior
 LONGEST_PERIOD = 10.0  # times `max_coast`
 PRIOR_DEATHS = 4.0  # that `mean_lifetime` is worth
-REMEMBERED_DEATHS = 200.0
+REMEMBERED_DEATHS, REMEMBERED_OUTCOMES = 200.0, 50.0
 
 
 @inline
@@ -98,16 +98,26 @@ def is_current(track: Record, settings: Record, memories: Table, t: float) -> bo
     )
 
 
+@inline
+def note_outcome(memory: Record, lasted: bool) -> None:
+    """Of a confirmed track that this sensor started."""
+    kept = 1.0 - 1.0 / REMEMBERED_OUTCOMES
+    memory.lasted, memory.failed = kept * memory.lasted + lasted, kept * memory.failed + (not lasted)
+
+
 @kernel
 def retire(tables: Tables, t: float) -> None:
     """Drops the tracks that are no longer current; the rest keep their order. Learns lifetimes."""
     scene, settings, tracks = tables.scene, tables.settings, tables.tracks
     kept = confirmed = 0
+    dying = 0.0  # deaths to be expected among the tracks that still coast
     for row in range(scene.tracks):
         track = tracks[row]
         fetch_ahead(tables, row)
         if not is_current(track, settings, tables.memories, t):
             scene.deaths += track.established and 0.0 < track.existence < 0.5 and not track.exit_zone
+            if is_confirmed(track) and not track.established and track.existence > 0.0:  # 0 if it was merged
+                note_outcome(tables.memories[track.first_slot], False)
             continue
         if (
             track.resolved_lately
@@ -119,7 +129,9 @@ def retire(tables: Tables, t: float) -> None:
             track.exit_zone = -1
         if is_confirmed(track) and not is_lost(track):
             confirmed += 1
-            scene.lived += (t - max(scene.retired_at, track.born)) / track.persistence
+            scene.lived += track.established * (t - max(scene.retired_at, track.born)) / track.persistence
+        if track.established and not track.exit_zone:
+            dying += 1.0 - track.existence
         if kept != row:
             tracks[kept] = track
             target, source = row_of(tables.states, kept), row_of(tables.states, row)
@@ -128,6 +140,7 @@ def retire(tables: Tables, t: float) -> None:
         kept += 1
     if scene.deaths > REMEMBERED_DEATHS or scene.lived > REMEMBERED_DEATHS * settings.mean_lifetime:
         scene.deaths, scene.lived = 0.5 * scene.deaths, 0.5 * scene.lived
-    scene.leave_rate = (scene.deaths + PRIOR_DEATHS) / (scene.lived + PRIOR_DEATHS * settings.mean_lifetime)
+    deaths = scene.deaths + dying + PRIOR_DEATHS
+    scene.leave_rate = deaths / (scene.lived + PRIOR_DEATHS * settings.mean_lifetime)
     tables.nearby.rows *= kept == scene.tracks
     scene.tracks, scene.confirmed, scene.retired_at = kept, confirmed, t

@@ -36,7 +36,7 @@ SCENE = record(
     ("retired_at", "f8"),
     ("merged_at", "f8"),
     ("deaths", "f8"),  # of established tracks in view, over the next
-    ("lived", "f8"),  # s, summed over tracks
+    ("lived", "f8"),  # s, summed over established tracks
     ("leave_rate", "f8"),  # 1/s
     ("census", CENSUS, MAX_CLASSES),
 )
@@ -141,8 +141,11 @@ MEMORY = record(
     ("all_scores", MOMENTS),
     ("false_scores", MOMENTS),
     ("tracked_scores", MOMENTS),
+    ("doubtful_scores", MOMENTS),  # those near the neutral one
     ("noise_scales", "f8", GRADES),  # less one
     ("noise_counts", "f8", GRADES),
+    ("lasted", "f8"),  # confirmed tracks of its starting that became established, and that ended before
+    ("failed", "f8"),
     ("blind_looks", "f8"),  # at established tracks that it has never seen, of the next
     ("established_looks", "f8"),
     ("bias_sum", "f8", 3),  # this and the last line: see SensorReport
