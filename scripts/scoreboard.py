@@ -124,13 +124,18 @@ def baseline_errors(scene: str, tuning: str) -> int:
     return int(json.loads(kept.read_text())["errors"])
 
 
+def velocity_rmse(results: Iterable[Result]) -> float:
+    """Over several scenes; 0 if their truth has no velocities."""
+    speeds = [(r["velocity_rmse"] ** 2, r["objects"] - r["missed"]) for r in results if r["velocity_rmse"]]
+    return math.sqrt(sum(square * n for square, n in speeds) / sum(n for _, n in speeds)) if speeds else 0.0
+
+
 def _row(label: str, results: Sequence[Result]) -> list[str]:
     objects, errors, *parts = (sum(result[key] for result in results) for key in COUNTS)
     baseline = [result["baseline"] for result in results if "baseline" in result]
     halves = (sum(result["errors"] for result in results[start::2]) for start in (0, 1))
     still = sum(result["still"] for result in results) / len(results)
-    speeds = [(r["velocity_rmse"] ** 2, r["objects"] - r["missed"]) for r in results if r["velocity_rmse"]]
-    velocity = speeds and math.sqrt(sum(square * n for square, n in speeds) / sum(n for _, n in speeds))
+    velocity = velocity_rmse(results)
     return [
         label,
         *map(str, (objects, errors, sum(baseline) if baseline else "-")),

@@ -134,7 +134,7 @@ class Engine:
             retired_at=-math.inf,
             merged_at=-math.inf,
         )
-        assign(self.memories, sweeps=0, open_messages=0)
+        assign(self.memories, sweeps=0, open_messages=0, compensation_at=-math.inf)
         self._tables["nearby"]["rows"] = 0
         self.shift(NO_SHIFT)
 

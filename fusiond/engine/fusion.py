@@ -9,7 +9,7 @@ from fusiond.models.frames import Placement
 from fusiond.models.measurement import can_place
 from fusiond.sensors.reading import read
 from fusiond.sensors.view import aim, as_published
-from fusiond.tracking import background, step
+from fusiond.tracking import background, compensation, step
 from fusiond.tracking.single import follow_one
 
 Packed = tuple[float, int, int, int, int, bool, bytes]  # a Scan without its labels
@@ -21,6 +21,7 @@ def fuse(filter: Any, block: Table, scan: Packed, pose: Placement, live: bool) -
     tables = block[0]
     scene, sensor, memory = tables.scene, tables.sensors[slot], tables.memories[slot]
     aim(sensor, pose, size, attributes)
+    compensation.assume(sensor, memory)
     tables.ground = pose[6]
     detections = background.load(tables, sensor, columns, rows)
     whole = listed and sweeps.count_parts(tables, sensor, detections) == 1

@@ -50,7 +50,9 @@ def describe_sensor(row: Record, slot: int, name: str, detector: Detector, edges
     if isinstance(detector, Lidar):
         row["velocity_variance"] = detector.velocity_std**2
     elif isinstance(detector, Radar):
-        assign(row, fold=2.0 * (detector.rho_dot_limit or 0.0), compensated=detector.rho_dot_compensated)
+        assign(
+            row, fold=2.0 * (detector.rho_dot_limit or 0.0), declared_compensated=detector.rho_dot_compensated
+        )
     elif isinstance(detector, CustomSensor):
         row["span"] = detector.span
 

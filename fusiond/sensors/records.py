@@ -24,7 +24,7 @@ SENSOR = record(
     ("sweep_per_radian", "f8"),  # s, negative if it spins clockwise; 0 if it does not spin
     ("end_bearing", "f8"),
     ("fold", "f8"),  # m/s between two aliases of a range rate; 0 if it does not fold
-    ("compensated", "i8"),
+    ("declared_compensated", "i8"),
     ("first_edge", "i8"),  # its polygons in `Tables.edges`: those excluded, then those included
     ("first_included", "i8"),
     ("last_edge", "i8"),
@@ -39,6 +39,7 @@ SENSOR = record(
     ("rotation", "f8", 9),  # from its frame to a level one with its yaw
     ("level", "i8"),  # whether that rotation does nothing
     ("has_doppler", "i8"),
+    ("compensated", "i8"),
     ("attributes", "i8"),
     ("columns", "i8", len(ATTRIBUTES)),  # where each attribute is among the columns, or -1
     f8="min_range max_range half_angle cos_half_angle dwell_time noise0 noise1 noise2 gain0 gain1 gain2"

@@ -54,6 +54,7 @@ class Tracker:
         self.sensor_names = tuple(self.config.detectors)  # by slot
         self._seq = 0
         self._unborn: dict[str, float] = {}
+        self._compensation: dict[str, int] = {}
         self._engine = Engine(self.config, _slots(self.sensor_names), on_compile)
         self._sequencer = Sequencer(self._engine, self.config, epoch, self.events.append)
         self._pose_reader, self._on_compile = intake.PoseReader(), on_compile
@@ -200,6 +201,7 @@ class Tracker:
                 for field in _SUMS:
                     setattr(report, field, float(memories[name][field]))
                 report.bias_sum = tuple(memories[name]["bias_sum"].tolist())
+                self._note_compensation(name, int(memories[name]["compensation"]))
             if report.unborn > self._unborn.get(name, 0.0):
                 self._unborn[name] = report.unborn
                 detail = (
@@ -247,6 +249,14 @@ class Tracker:
             kept = detector, intake.CloudReader(slot, detector, reader, surroundings, self._on_compile)
         self._cloud_readers[source.name] = kept
         return kept[1]
+
+    def _note_compensation(self, name: str, learnt: int) -> None:
+        if learnt != self._compensation.get(name, 0):
+            self._compensation[name] = learnt
+            setting = f"rho_dot_compensated = {'true' if learnt > 0 else 'false'}"
+            self.events.append(
+                Event("doppler_compensation", name, f"its Doppler is now read as with {setting}")
+            )
 
     def _count_bad_rows(self, source: Source, causes: Mapping[str, int]) -> None:
         for cause, count in causes.items():

@@ -68,6 +68,7 @@ def _first_gaussian(
             if tables.settings.single_object
             else doppler_fault(sensor, tables.memories[sensor.slot], track)
         )
+        track.reckoned_at, track.reckoned_range, track.last_rate = track.t, detection.range, detection.z2
         _weigh_speed(track, detection.doppler, detection.doppler_variance, speed, fault)
         if range_rates.can_check(sensor, detection, speed * speed, fault, speed):
             # An error in bearing lets the unknown speed across the beam into the range rate.

@@ -13,6 +13,7 @@ from fusiond.tracking.tables import Tables
 
 # Chosen on the even KITTI, nuScenes and ferry scenes:
 GAIN, FIRST_GAIN = 0.2, 0.35  # of the running mean
+FEW_SCORES = 30.0
 CORROBORATION = 2.0  # log odds, once sensors of two kinds have seen it
 RECURRING_WEIGHT = 0.5  # of a recurring false detection's score, against a passing one's
 CLEAR_HITS = 8.0  # after which a track is no multipath ghost, wherever it goes
@@ -54,10 +55,13 @@ def weigh_hit(tables: Tables, track: Record, sensor: Record, detection: Record, 
     # A sensor without scores does not overrule one that has them.
     heeded = (detection.scored or not track.scored) and not interface.is_outranked(sensor, track)
     if heeded and not detection.still and own != track.confidence:
-        track.confidence += weight * GAIN * (own - track.confidence)
+        first_score = detection.scored and not track.scored and sensor.resolves  # it replaces a mere prior
+        gain = 1.0 if first_score else GAIN
+        track.confidence += weight * gain * (own - track.confidence)
         track.scored = detection.scored
         reassess(track)
-    if track.hits >= scores.LASTING_HITS:
+    # Until something is known of a detector's scores, a track's second hit is enough to learn from.
+    if track.hits >= scores.LASTING_HITS or (sensor.resolves and memory.tracked_scores.count < FEW_SCORES):
         scores.note(memory.tracked_scores, detection, weight * track.real * detection.returns)
         scores.note(memory.false_scores, detection, weight * RECURRING_WEIGHT * (1.0 - track.real))
 

@@ -12,6 +12,7 @@ from fusiond.models.measurement import can_place
 from fusiond.models.student import PLANE_DOF
 from fusiond.sensors import interface, scores
 from fusiond.tracking import (
+    compensation,
     confidence,
     existence,
     manoeuvres,
@@ -51,8 +52,11 @@ def _update(filter: Any, tables: Tables, sensor: Record, view: Record, pair: Rec
     ratio = interface.motion_ratio(sensor, detection, pair.motion_ratio * standstill.creeping(track))
     standstill.weigh(track, ratio, weight)
     if sensor.has_doppler:
-        if weight > 0.5 and range_rates.overrule(filter, tables, view.row, sensor, detection):
-            return
+        if weight > 0.5:
+            overruled = range_rates.overrule(filter, tables, view.row, sensor, detection)
+            compensation.follow(sensor, memory, track, detection)
+            if overruled:
+                return
         rate = range_rates.vet(tables, sensor, view, pair, weight, settled)
     distance, inflation = distance_of(y), 1.0
     if can_place(sensor):

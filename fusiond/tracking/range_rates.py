@@ -15,6 +15,7 @@ from fusiond.tracking.tables import Tables
 
 # Chosen on simulated folded and compensated Doppler:
 CHECKED_HITS = 12  # up to which a track's velocity is checked against its positions alone
+MISLED_HITS = 40  # up to which it starts afresh when the radar proves to be compensated, or not
 DOUBTFUL = 0.2  # share of wrong range rates above which each must agree with a speed known from positions
 OVERRULED = 0.9  # that share for a track whose positions have contradicted them
 FAULT_GAIN = 0.2
@@ -82,6 +83,12 @@ def overrule(filter: Any, tables: Tables, row: int, sensor: Record, detection: R
     """Starts a young track afresh if its positions contradict the speed that Doppler gave it."""
     track, memory, c, s = tables.tracks[row], tables.memories[sensor.slot], detection.beam_x, detection.beam_y
     span = track.t - track.born
+    misled = sensor.slot == track.first_slot and track.born < memory.compensation_at >= track.reckoned_at
+    if misled and track.hits <= MISLED_HITS and track.t > memory.compensation_at:
+        x, y, xx, xy, yy = interface.centre(sensor, detection, track)
+        _restart(filter, tables, row, x, y, (xx, xy, yy))
+        track.doppler_fault, track.moving = 0.0, 0.5
+        return True
     if (
         track.hits > CHECKED_HITS
         or track.doppler_fault > 0.5

@@ -50,6 +50,7 @@ TRACK = record(
     ("confirmed_at", "f8"),  # infinite while tentative
     ("last_seen", "f8"),
     ("resolved_at", "f8"),
+    ("reckoned_at", "f8"),
     ("still_x", "f8"),  # where it is if it stands still
     ("still_y", "f8"),
     ("first_x", "f8"),  # its first detection
@@ -68,6 +69,9 @@ TRACK = record(
     ("drift_x", "f4"),  # running mean of its innovations, in deviations
     ("drift_y", "f4"),
     ("doppler_fault", "f4"),  # running share of its range rates that were wrong
+    ("reckoned_range", "f4"),  # this and the next two: see compensation.py
+    ("last_rate", "f4"),
+    ("radar_way", "f4"),
     ("extra_returns", "f4"),  # running mean, for each sweep
     ("sweep_returns", "f4"),  # points, in its last sweep
     ("first_count", "f4"),  # how much its first detections counted as clutter
@@ -124,6 +128,9 @@ MEMORY = record(
     ("doppler_total", "f8"),
     ("doppler_wrong", "f8"),  # range rates that contradicted their track, of the next
     ("doppler_checked", "f8"),
+    ("compensation", "i8"),  # of its Doppler: 1 if it has proved to be, -1 if not, else 0
+    ("compensation_at", "f8"),  # when
+    ("compensation_doubt", "f8"),  # log odds against the present assumption
     ("by_run", WEIGHT, RUNS),
     ("by_occlusion", WEIGHT, OCCLUSIONS),
     ("by_ring", WEIGHT, RINGS),

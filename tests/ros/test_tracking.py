@@ -1,13 +1,13 @@
 """Other people's bags, and real scenes written as bags, from the command line to tracks."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
 import tomli
 
 from fusiond.files.readers import read_messages
+from scripts import reference
 from tests import targets
 from tests.processes import Daemon, fusiond
 from tests.ros import bags
@@ -94,11 +94,8 @@ def as_bag(scene, path, form):
 
 
 @pytest.mark.parametrize(("name", "form"), [("kitti-sweeps", "mcap"), ("nuscenes-1094", "sqlite3")])
-def test_a_scene_scores_as_a_bag_what_it_does_as_json_lines(run, data, tmp_path, monkeypatch, name, form):
-    monkeypatch.setattr(sys, "path", [str(data), *sys.path])
-    from judge import judge_scene
-
-    scene = data / "real" / name
+def test_a_scene_scores_as_a_bag_what_it_does_as_json_lines(run, data, tmp_path, name, form):
+    judge_scene, scene = reference.program("judge").judge_scene, data / "real" / name
     bag, config = as_bag(scene, tmp_path / "bag", form), ["--config", scene / "config.toml"]
     plain, given, guessed = (
         judge_scene(scene, run("track", *arguments).lines)

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from scripts import scoreboard
+from scripts import reference, scoreboard
 from scripts.scoreboard import FAMILIES, pictures, scenes, score, settings
 from tests import targets
 
@@ -25,10 +25,10 @@ def family_scores(name):
     [
         ("crowd", 1250, 1250),
         ("nuscenes-lidar", 900, 900),
-        ("ferry", 700, 1200),
-        ("nuscenes", 780, 900),
-        ("nuscenes-radar", 230, 355),
-        ("radarscenes", 70, 140),
+        ("ferry", 700, 920),
+        ("nuscenes", 780, 820),
+        ("nuscenes-radar", 230, 345),
+        ("radarscenes", 70, 135),
         ("sweeps", 60, 60),
         ("laser", 35, 39),
     ],
@@ -42,10 +42,17 @@ def test_errors_on_real_recordings(family, target, reached):
 def test_radars_add_to_a_lidar():
     both, alone = family_scores("nuscenes"), family_scores("nuscenes-lidar")
     assert sum(result["errors"] for result in both) <= sum(result["errors"] for result in alone)
+    assert scoreboard.velocity_rmse(both) <= min(0.6, 0.8 * scoreboard.velocity_rmse(alone))
 
 
-def test_both_boats_that_sail_together_are_tracked():
-    targets.at_least(score("ferry-17")["recall"], 0.75, reached=0.5)  # one track for both would give a half
+def test_both_boats_that_sail_together_are_tracked(data):
+    """For the first 52 s most radar scans have one return for the two, and the lidar is out of range."""
+    truth = reference.program("score").read_lines(data / "real/ferry-17/truth.jsonl")
+    resolved = [frame for frame in truth if frame["t"] > truth[0]["t"] + 56]
+    result = reference.program("judge").judge(resolved, [p.to_message() for p in pictures("ferry-17")], 8.0)
+    assert result["missed"] < 0.1 * result["objects"]
+    assert result["switches"] == 0
+    assert score("ferry-17")["recall"] > 0.5  # which one track for both would give
 
 
 def test_a_harbour_leaves_few_still_tracks_on_nothing():
@@ -59,7 +66,7 @@ def kitti_hota(change):
 def test_hota_on_kitti():
     found = kitti_hota({})
     assert found["pedestrian"] >= 44
-    targets.at_least(found["car"], 78, reached=76.5)
+    targets.at_least(found["car"], 78, reached=76.8)
 
 
 def test_hota_on_kitti_with_the_neutral_score_learnt():

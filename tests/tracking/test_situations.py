@@ -104,8 +104,45 @@ def test_compensated_doppler_helps_if_declared_and_does_no_harm_if_not(seed, spe
     assert declared["mota"] >= plain["mota"] - 0.01 > 0.9
     assert declared["velocity_rmse"] < 1.1 * plain["velocity_rmse"]
     lost, added = none["mota"] - undeclared["mota"], undeclared["velocity_rmse"] - none["velocity_rmse"]
-    # A slow platform's share of the range rate is too small to be told from noise at once.
-    targets.at_most(max(lost / 0.03, added / 0.5), 1, reached=1.7 if speed < 5 else 1)
+    assert lost <= 0.03
+    assert added <= 0.5
+
+
+@pytest.mark.parametrize("speed", [2.0, 6.0, 25.0])
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize("is_compensated", [False, True])
+def test_a_wrong_setting_for_compensation_is_found_out_and_a_right_one_kept(
+    seed, speed, declared, is_compensated
+):
+    cars = line(190, 4), line(30, -3, speed + 2), line(240, 8, -8)
+    messages = [
+        m | {"rho_dot": m["rho_dot"] + is_compensated * speed * np.cos(m["phi"])} if "phi" in m else m
+        for m in observe(cars, 6, [RADAR], seed, driving(speed), pose_period=0.05)
+    ]
+    radar = {"kind": "radar", "std": FORWARD["std"], "rho_dot_compensated": declared}
+    tracker = Tracker({"sensors": MOVING | {"radar": radar}})
+    speeds = [np.sort(frame.table["vx"]) for frame in follow(messages, tracker)[-10:]]
+    assert np.mean(speeds, axis=0) == pytest.approx([-8, 0, speed + 2], abs=0.4)
+    tracker.reports()
+    said = [event.detail for event in tracker.events if event.kind == "doppler_compensation"]
+    expected = f"its Doppler is now read as with rho_dot_compensated = {str(is_compensated).lower()}"
+    assert said == [expected] * (declared != is_compensated)
+
+
+def test_a_lasting_echo_behind_a_ship_is_withheld_and_a_boat_that_passes_there_is_not(seed):
+    random, ship, boat = np.random.default_rng(seed), line(110, -50, 0, 1), line(220, 150, 0, -3)
+    messages = []
+    for t in np.arange(0, 100, 1.6).tolist():
+        near, far = complex(*ship(t)[:2]), complex(*boat(t)[:2])
+        echoes = np.array([300, *random.uniform(360, 500, random.poisson(2))]) * near / abs(near)
+        places = np.array([near, far, *echoes])
+        polar = {"rho": random.normal(abs(places), 3), "phi": random.normal(np.angle(places), 0.02)}
+        messages.append({"sensor": "radar", "t": t, **polar})
+    radar = {"kind": "radar", "std": {"rho": 5.0, "phi": 0.03}, "fov": {"max_range": 500.0}}
+    frames = follow(messages, {"tracker": {"default_class": "boat"}, "sensors": {"radar": radar}})
+    result = clear_mot(frames, [ship, boat], 20.0, after=30)
+    assert result["missed"] == 0
+    assert result["false"] <= 0.1 * result["objects"]
 
 
 @pytest.mark.parametrize("parts", [2, 5, 12])
