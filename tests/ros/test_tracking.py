@@ -93,8 +93,10 @@ def as_bag(scene, path, form):
     return bags.write_bag(path, records(), form)
 
 
-@pytest.mark.parametrize(("name", "form"), [("kitti-sweeps", "mcap"), ("nuscenes-1094", "sqlite3")])
-def test_a_scene_scores_as_a_bag_what_it_does_as_json_lines(run, data, tmp_path, name, form):
+@pytest.mark.parametrize(
+    ("name", "form", "reached"), [("kitti-sweeps", "mcap", 42), ("nuscenes-1094", "sqlite3", 335)]
+)
+def test_a_scene_scores_as_a_bag_what_it_does_as_json_lines(run, data, tmp_path, name, form, reached):
     judge_scene, scene = reference.program("judge").judge_scene, data / "real" / name
     bag, config = as_bag(scene, tmp_path / "bag", form), ["--config", scene / "config.toml"]
     plain, given, guessed = (
@@ -103,8 +105,8 @@ def test_a_scene_scores_as_a_bag_what_it_does_as_json_lines(run, data, tmp_path,
     )
     assert plain["missed"] < 0.5 * plain["objects"]
     assert given["errors"] == pytest.approx(plain["errors"], rel=0.02)
-    # A bag lacks the detector's range and neutral score.
-    targets.at_most(guessed["errors"] / plain["errors"], 1.02, reached=1.25)
+    # A bag lacks the detector's neutral score, which has to be learnt.
+    targets.at_most(guessed["errors"], 1.02 * plain["errors"], reached=reached)
 
 
 def test_eval_tune_and_replay_take_a_bag(run, data):
