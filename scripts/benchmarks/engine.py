@@ -1,11 +1,14 @@
 """`fusiond.Tracker`, without sockets."""
 
+import gc
 import multiprocessing
 import os
 import time
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -112,15 +115,25 @@ def singles(bench: Bench) -> None:
     """a lidar's sweep of single detections, with ten times the objects"""
     few, many = bench.sized(1000), bench.sized(10_000)
 
-    def sweep(objects: int, seed: int) -> float:
-        scene = Scene(seed=seed, objects=objects, sensors="lidar", form="single", duration=0.8)
-        messages = list(scene.messages())
-        times = step_times(Tracker(scene.config()), messages)
-        sweeps = np.unique([message["t"] for message in messages], return_inverse=True)[1]
-        return float(np.bincount(sweeps, times)[-3:].mean())
+    def sweep(objects: int, seed: int) -> list[float]:
+        """Seconds to fuse a sweep and give one picture, and seconds for a further picture."""
+        scene = Scene(seed=seed, objects=objects, sensors="lidar", form="single", duration=SETTLING + 0.5)
+        sweeps = [list(group) for _, group in groupby(scene.messages(), itemgetter("t"))]
+        tracker, times = Tracker(scene.config()), []
+        gc.freeze()  # or the collector would walk the benchmark's own messages
+        for messages in sweeps:
+            started = time.perf_counter()
+            for message in messages:
+                tracker.feed(message)
+            tracker.picture()
+            times.append(time.perf_counter() - started)
+        gc.unfreeze()
+        return [float(np.mean(times[-5:])), len(sweeps[-1]) * timeit(tracker.picture, number=20) / 20]
 
-    times = bench.interleave(2, {n: partial(sweep, n) for n in (few, many)})
-    bench.ratio(f"{many} / {few}", times[many], times[few], at_most=12)
+    times = bench.interleave(3, {n: partial(sweep, n) for n in (few, many)})
+    bench.ratio(f"{many} / {few}", times[many][:, 0], times[few][:, 0], at_most=12)
+    # A picture lists every track, so this much is quadratic whatever the tracker does.
+    bench.ratio("  with a picture after each detection", times[many].sum(axis=1), times[few].sum(axis=1))
 
 
 def _walls(kind: str, seed: int, share: int) -> tuple[ConfigSource, Messages]:
