@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import fusiond.jit
+from fusiond.jit.tuples import each, replaced, transpose
+from fusiond.models.algebra import add_scaled
 
 CALLEE = "from fusiond.jit import kernel\n\n@kernel\ndef factor():\n    return {}\n"
 ENTRY = """
@@ -69,3 +72,18 @@ def doubled_twice(values):
 def test_a_kernel_may_allocate_if_it_says_so():
     values = np.arange(3.0)
     assert fusiond.jit.compiled(doubled_twice, [values], allocates=True)(values).tolist() == [0, 4, 8]
+
+
+def _rearrange(m, scale):
+    return transpose(replaced(each(add_scaled, m, m, scale), 1, m[0]))
+
+
+def test_loops_over_tuples_give_in_machine_code_what_they_do_in_python():
+    for m in (((1.0, 2.0), (3.0, 4.0)), ((1.0, 2.0), (3.0, 4.0), (5.0, 6.0))):
+        expected = np.array([3 * np.array(m[0]), m[0], *(3 * np.array(m[2:]))]).T.tolist()
+        for run in (_rearrange, fusiond.jit.compiled(_rearrange, (m, 2.0))):
+            assert [*map(list, run(m, 2.0))] == expected
+
+
+def test_a_function_that_numba_compiles_in_its_usual_way_can_call_a_kernel():
+    assert numba.njit(lambda a: add_scaled(a, a, 2.0))((1.0, 2.0)) == (3.0, 6.0)

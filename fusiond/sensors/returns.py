@@ -11,13 +11,11 @@ from fusiond.sensors.view import polar
 # Chosen on the even nuScenes scenes, RadarScenes and the TI walk:
 STILL_GATE = 2.8  # deviations of Doppler within which a return may be of the still world
 NOTCH = 4.0  # and within which a track's returns may have passed for that
-LINK_ALONG, LINK_ACROSS = (
-    3.5,
-    2.0,
-)  # the beam, in widths of the default class: returns so close are one object's
+# Along and across the beam, in widths of the default class: returns so close are one object's.
+LINK_ALONG, LINK_ACROSS = 3.5, 2.0
 LINK_DOPPLER = 5.0  # deviations
-# Among more neighbours than the first, one search serves all returns within the second share of a link.
-DENSE, ALIKE = 32, 0.35
+# In a scan of more returns than the first, only one links for each cell, whose side is that share of a link.
+DENSE, CELL = 400, 0.5
 MOST_MOTION_RATIO = 100.0  # for one cluster, which may be a passer-by's or a ghost's
 OUTRANKED_POSITION, OUTRANKED_RATE = 20.0, 2.0  # on their variances, as their errors repeat from scan to scan
 # A cluster's score is the logarithm of its number of returns. Ghosts have few, and come and go.
@@ -37,16 +35,34 @@ def _root(detections: Table, n: int) -> int:
     return n
 
 
+@inline
+def _stand_in(sensor: Record, detections: Table, n: int, slots: Table, width: float) -> int:
+    """An earlier return in the same cell of place and Doppler, or else this one. `slots` is a hash table."""
+    a, per_metre = detections[n], 1.0 / (CELL * LINK_ACROSS * width)
+    per_rate = 1.0 / (CELL * LINK_DOPPLER * math.sqrt(sensor.noise2)) if sensor.has_doppler else 0.0
+    rate = math.floor(a.doppler * per_rate) if sensor.has_doppler else 0
+    place = math.floor(a.x * per_metre) * 0x9E3779B1 + math.floor(a.y * per_metre)
+    a.cell = (place * 0x85EBCA6B + rate) * 0x2545F4914F6CDD1D >> 33  # multiplicative hashing
+    slot = a.cell % len(slots)
+    if slots[slot] < 0 or detections[slots[slot]].cell != a.cell:
+        slots[slot] = n
+    return int(slots[slot])
+
+
 @kernel
 def _link(sensor: Record, detections: Table, count: int, index: Record, width: float) -> None:
     """Sets each return's `host` to an earlier one of its cluster, or to itself."""
-    movers = 0
+    movers, slots = 0, index.starts[: 2 * count + 1]
+    for slot in range(len(slots)):
+        slots[slot] = -1
     for n in range(count):
         detection = detections[n]
-        detection.host, detection.candidacies = n, 0  # for now: whether a neighbour has searched for it
+        detection.host = n
         gate = STILL_GATE * STILL_GATE * detection.doppler_variance
         detection.still = sensor.has_doppler and detection.doppler**2 < gate
-        if not detection.still:
+        if count > DENSE and not detection.still:
+            detection.host = _stand_in(sensor, detections, n, slots, width)
+        if detection.host == n and not detection.still:
             point = index.loose[movers]
             point.u, point.v, point.index = detection.x, detection.y, n
             movers += 1
@@ -54,23 +70,15 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, width: f
     for mover in range(movers):
         n = index.loose[mover].index
         a = detections[n]
-        if a.candidacies:
-            continue
         along, across = (
             (LINK_ALONG * width) ** 2 + a.noise0,
             (LINK_ACROSS * width) ** 2 + a.range**2 * a.noise1,
         )
         xx, xy, yy = along_axes(a.beam_x, a.beam_y, along, across)
-        found = grid.gather(index, cells, a.x, a.y, math.sqrt(xx), math.sqrt(yy))
-        for k in range(found):
+        for k in range(grid.gather(index, cells, a.x, a.y, math.sqrt(xx), math.sqrt(yy))):
             b = detections[index.found[k]]
             apart = doppler.unfold(sensor, a.doppler - b.doppler) ** 2 if sensor.has_doppler else 0.0
-            in_rate, in_place = (
-                apart / (LINK_DOPPLER**2 * a.noise2),
-                plane_distance(a.x - b.x, a.y - b.y, xx, xy, yy),
-            )
-            if in_rate <= 1.0 and in_place < 1.0:
-                b.candidacies |= found > DENSE and in_rate + in_place < ALIKE**2
+            if apart <= LINK_DOPPLER**2 * a.noise2 and plane_distance(a.x - b.x, a.y - b.y, xx, xy, yy) < 1.0:
                 first, second = _root(detections, n), _root(detections, index.found[k])
                 detections[max(first, second)].host = min(first, second)
 

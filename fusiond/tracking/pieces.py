@@ -9,10 +9,8 @@ from fusiond.jit import Record, inline, kernel
 from fusiond.models import box
 from fusiond.tracking.tables import Tables
 
-CHECKS_TO_WITHHOLD, MOST_CHECKS = (
-    5,
-    12,
-)  # each check that says so counts two, and each that does not, minus one
+# Each check that says so counts two, and each that does not, minus one.
+CHECKS_TO_WITHHOLD, MOST_CHECKS = 5, 12
 
 
 @inline

@@ -19,6 +19,7 @@ from tests.tracking.world import (
     judge,
     line,
     observe,
+    singles,
     tracks_per_frame,
     without,
 )
@@ -143,6 +144,35 @@ def test_a_lasting_echo_behind_a_ship_is_withheld_and_a_boat_that_passes_there_i
     result = clear_mot(frames, [ship, boat], 20.0, after=30)
     assert result["missed"] == 0
     assert result["false"] <= 0.1 * result["objects"]
+
+
+@pytest.mark.parametrize("returns", [30, 1000])
+def test_two_cars_stay_two_however_many_returns_each_gives(seed, returns):
+    random, cars, messages = np.random.default_rng(seed), [line(20, 2, 8), line(25, -4, 8)], []
+    for t in np.arange(0, 3, 0.07).tolist():
+        spread = random.uniform(-2, 2, (returns, 2)) + 1j * random.uniform(-0.9, 0.9, (returns, 2))
+        places = (spread + [complex(*car(t)[:2]) for car in cars]).ravel()
+        rates = random.normal(8 * np.cos(np.angle(places)), 0.2)
+        messages.append(
+            {"sensor": "radar", "t": t, "rho": abs(places), "phi": np.angle(places), "rho_dot": rates}
+        )
+    frames = follow(messages, {"sensors": {"radar": {"kind": "radar", "reports": "points"}}})
+    assert clear_mot(frames, cars, 1.0, after=0.5)["errors"] == 0
+
+
+def test_a_large_scene_of_single_detections_is_tracked_as_its_whole_scans_are(seed):
+    random = np.random.default_rng(seed)
+    objects = [
+        line(x, y, *random.normal(0, 2, 2)) for x, y in 20.0 * np.mgrid[-10:10, -10:10].reshape(2, -1).T + 5
+    ]
+    messages = observe(objects, 2, [Sensor("lidar", clutter=100, reach=200)], seed)
+    whole, single = (
+        clear_mot([*{frame.t: frame for frame in follow(given)}.values()], objects, after=0.5)
+        for given in (messages, singles(messages))
+    )
+    assert whole["mota"] > 0.99
+    assert single["mota"] > whole["mota"] - 0.01
+    assert single["switches"] <= whole["switches"] + 1
 
 
 @pytest.mark.parametrize("parts", [2, 5, 12])
