@@ -123,7 +123,7 @@ def test_a_change_that_holds_only_where_it_was_fitted_is_not_made(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scene", "reached"), [("empty-room", 1.03), ("part-sweeps", 1.03), ("ferry-5", 1.8)]
+    ("scene", "reached"), [("empty-room", 1.03), ("part-sweeps", 1.03), ("ferry-5", 1.03), ("ferry-3", 1.15)]
 )
 def test_it_does_no_harm(data, scene, reached):
     before = scoreboard.score(scene)["errors"]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fusiond import load_config
-from tests import targets
 from tests.tracking.world import Sensor, clear_mot, follow, line, observe
 
 
@@ -81,4 +80,4 @@ def test_of_tracks_with_existence_near_p_a_share_near_p_is_real(clutter, detecti
     claimed, found = (np.bincount(bands, column) / np.bincount(bands) for column in (existence, is_real))
     assert np.bincount(bands).min() > 50
     assert found[-1] > 0.97
-    targets.at_most(abs(found - claimed).max(), 0.15, reached=0.2 if clutter > 15 else 0.15)
+    assert abs(found - claimed).max() <= 0.15

@@ -30,7 +30,7 @@ def family_scores(name):
         ("nuscenes-radar", 230, 345),
         ("radarscenes", 70, 135),
         ("sweeps", 60, 60),
-        ("laser", 35, 39),
+        ("laser", 35, 35),
     ],
 )
 def test_errors_on_real_recordings(family, target, reached):

@@ -227,7 +227,7 @@ def test_a_radar_indoors_fills_no_room_with_tracks(seed, room, echoes):
         messages.append(
             {"sensor": "radar", "t": t + 0.04, **dict(zip(("rho", "phi", "rho_dot"), returns, strict=True))}
         )
-    targets.at_most(tracks_per_frame(follow(messages, LIDAR_AND_RADAR), after=0), 0.05, reached=0.12)
+    targets.at_most(tracks_per_frame(follow(messages, LIDAR_AND_RADAR), after=0), 0.05, reached=0.09)
 
 
 @pytest.mark.parametrize("returns", [100, 300])
