@@ -136,7 +136,10 @@ def _daemon(folder: Path) -> Iterator[Callable[[], None]]:
             raise NoDaemon(f"the demo's daemon stopped with status {process.returncode}: {last_words}")
 
     with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
+        # In a session of its own, so that Ctrl-C does not stop it before the simulator has finished.
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
+        )
     try:
         yield check
     finally:
