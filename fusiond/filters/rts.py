@@ -5,7 +5,17 @@ from typing import NamedTuple
 from fusiond.config.filter import FilterConfig
 from fusiond.filters import acceleration_noise
 from fusiond.jit import Record, Table, inline
-from fusiond.models.algebra import Matrix, Vector, add_scaled, back_substitute, cholesky, dot, times, whiten
+from fusiond.models.algebra import (
+    Matrix,
+    Vector,
+    add_diagonal,
+    add_scaled,
+    back_substitute,
+    cholesky,
+    dot,
+    times,
+    whiten,
+)
 from fusiond.models.motion import AccelerationNoise, coast
 
 MANOEUVRE_TIME = 0.4  # s; turns an acceleration's variance into the white noise that stands in for it
@@ -44,17 +54,6 @@ def _gain_row(root: Matrix, p: Vector, dt: float) -> Vector:
     return back_substitute(root, whiten(root, (p[0] + dt * p[2], p[1] + dt * p[3], p[2], p[3])))
 
 
-@inline
-def _with_wander(P: Matrix, variance: float) -> Matrix:
-    """A track that is taken to stand still has no velocity to explain creeping, so its position wanders."""
-    return (
-        add_scaled(P[0], (1.0, 0.0, 0.0, 0.0), variance),
-        add_scaled(P[1], (0.0, 1.0, 0.0, 0.0), variance),
-        P[2],
-        P[3],
-    )
-
-
 def smooth_backwards(rows: Table, t: Table, successors: Table, smoother: Smoother) -> None:
     """Smooths TRACK_ROW records in place. `successors` holds the index of each track's next row, or -1."""
     for n in range(len(rows) - 1, -1, -1):
@@ -64,7 +63,9 @@ def smooth_backwards(rows: Table, t: Table, successors: Table, smoother: Smoothe
         x, P = _read(row)
         later_x, later_P = _read(rows[successors[n]])
         ahead_x, ahead_P = coast(x, P, smoother.noise, dt)
-        ahead_P = _with_wander(ahead_P, smoother.wander * (1.0 - row.moving) * dt * 0.5 * (P[0][0] + P[1][1]))
+        # A track that is taken to stand still has no velocity to explain creeping, so its position wanders.
+        wander = smoother.wander * (1.0 - row.moving) * dt * 0.5 * (P[0][0] + P[1][1])
+        ahead_P = add_diagonal(ahead_P, wander, 0.0)
         root = cholesky(ahead_P)
         C = (
             _gain_row(root, P[0], dt),
