@@ -5,10 +5,11 @@ from typing import Any
 
 from fusiond.filters.interface import start, write_gaussian
 from fusiond.jit import Record, inline, kernel, row_of
-from fusiond.models.algebra import Ellipse, symmetric, variance_along
+from fusiond.models.algebra import symmetric, variance_along
 from fusiond.models.measurement import Measurement
 from fusiond.models.student import line_density
 from fusiond.sensors import doppler, interface
+from fusiond.sensors.radar import Offset
 from fusiond.tracking import confidence
 from fusiond.tracking.likelihood import doppler_fault
 from fusiond.tracking.tables import Tables
@@ -69,13 +70,23 @@ def vet(
 
 
 @inline
-def _restart(filter: Any, tables: Tables, row: int, x: float, y: float, noise: Ellipse) -> None:
+def _restart(filter: Any, tables: Tables, row: int, centre: Offset, fault: float) -> None:
     """Starts the estimate afresh from the track's first position and this one."""
-    track, (xx, xy, yy) = tables.tracks[row], noise
+    track, (x, y, xx, xy, yy) = tables.tracks[row], centre
+    track.doppler_fault, track.moving = fault, 0.5
     k = 1.0 / (track.t - track.born)
     upper = xx, xy, k * xx, k * xy, yy, k * xy, k * yy, 2.0 * k * k * xx, 2.0 * k * k * xy, 2.0 * k * k * yy
     write_gaussian(track, (x, y, k * (x - track.first_x), k * (y - track.first_y)), symmetric(upper))
     start(filter, track, row_of(tables.states, row))
+
+
+@inline
+def _was_misled(sensor: Record, memory: Record, track: Record) -> bool:
+    """Whether this is a young track's first hit since its radar proved to be compensated, or not."""
+    began_before = sensor.slot == track.first_slot and track.born < memory.compensation_at
+    return bool(
+        began_before and track.reckoned_at <= memory.compensation_at < track.t and track.hits <= MISLED_HITS
+    )
 
 
 @kernel
@@ -83,11 +94,8 @@ def overrule(filter: Any, tables: Tables, row: int, sensor: Record, detection: R
     """Starts a young track afresh if its positions contradict the speed that Doppler gave it."""
     track, memory, c, s = tables.tracks[row], tables.memories[sensor.slot], detection.beam_x, detection.beam_y
     span = track.t - track.born
-    misled = sensor.slot == track.first_slot and track.born < memory.compensation_at >= track.reckoned_at
-    if misled and track.hits <= MISLED_HITS and track.t > memory.compensation_at:
-        x, y, xx, xy, yy = interface.centre(sensor, detection, track)
-        _restart(filter, tables, row, x, y, (xx, xy, yy))
-        track.doppler_fault, track.moving = 0.0, 0.5
+    if _was_misled(sensor, memory, track):
+        _restart(filter, tables, row, interface.centre(sensor, detection, track), 0.0)
         return True
     if (
         track.hits > CHECKED_HITS
@@ -96,14 +104,13 @@ def overrule(filter: Any, tables: Tables, row: int, sensor: Record, detection: R
         or interface.is_outranked(sensor, track)
     ):
         return False
-    x, y, xx, xy, yy = interface.centre(sensor, detection, track)
+    x, y, xx, xy, yy = centre = interface.centre(sensor, detection, track)
     error = c * (track.vx - (x - track.first_x) / span) + s * (track.vy - (y - track.first_y) / span)
     variance = 2.0 * variance_along(c, s, xx, xy, yy) / span**2 + speed_variance(track, detection)
     if_right = math.exp(-0.5 * error * error / variance) / math.sqrt(math.tau * variance)
     if_wrong = line_density(error, variance + (2.0 * tables.classes[track.class_number].speed) ** 2)
     if doppler_fault(sensor, memory, track) * if_wrong < if_right:
         return False
-    _restart(filter, tables, row, x, y, (xx, xy, yy))
-    track.doppler_fault, track.moving = OVERRULED, 0.5
+    _restart(filter, tables, row, centre, OVERRULED)
     _note_check(memory, 1.0, track.existence * track.real)
     return True
