@@ -52,7 +52,7 @@ def _stand_in(sensor: Record, detections: Table, n: int, slots: Table, width: fl
 @kernel
 def _link(sensor: Record, detections: Table, count: int, index: Record, width: float) -> None:
     """Sets each return's `host` to an earlier one of its cluster, or to itself."""
-    movers, slots = 0, index.starts[: 2 * count + 1]
+    movers, slots = 0, index.starts[: 2 * count + 1 if count > DENSE else 0]
     for slot in range(len(slots)):
         slots[slot] = -1
     for n in range(count):
@@ -60,7 +60,7 @@ def _link(sensor: Record, detections: Table, count: int, index: Record, width: f
         detection.host = n
         gate = STILL_GATE * STILL_GATE * detection.doppler_variance
         detection.still = sensor.has_doppler and detection.doppler**2 < gate
-        if count > DENSE and not detection.still:
+        if len(slots) and not detection.still:
             detection.host = _stand_in(sensor, detections, n, slots, width)
         if detection.host == n and not detection.still:
             point = index.loose[movers]
